@@ -1,0 +1,149 @@
+"""Spreads work over threads.
+
+Callers cut work into chunks that depend on the data alone and get the results in order, so the number of threads
+never changes a result. The calling thread works too, and sees Ctrl-C between its chunks.
+"""
+
+from __future__ import annotations
+
+import operator
+import os
+import threading
+from collections.abc import Callable, Sequence
+from queue import SimpleQueue
+from typing import Generic, TypeVar
+
+from fastspeech.errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def thread_count(n_jobs: int | None = None) -> int:
+    """None is every core that the process may use, within OMP_NUM_THREADS; -1 is all of them, -2 all but one."""
+    if n_jobs is not None:
+        if not hasattr(n_jobs, "__index__") or n_jobs == 0:
+            raise InputError(f"n_jobs is {n_jobs!r}. Give a number of threads, -1 for all cores, or None.")
+        if n_jobs > 0:
+            return operator.index(n_jobs)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if n_jobs is not None:
+        return max(1, cores + 1 + n_jobs)
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(cores, int(limit)) if limit.isdecimal() and int(limit) > 0 else cores
+
+
+def spans(count: int, size: int) -> list[slice]:
+    """Cut range(count) into slices of `size`; the last may be shorter."""
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def map_chunks(work: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None = None) -> list[Result]:
+    """`[work(item) for item in items]` on threads. A call made from inside `work` stays on its thread."""
+    batch = _Batch(work, items)
+    batch.run(n_jobs)
+    return [batch.results[index] for index in range(len(items))]
+
+
+def sum_chunks(work: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None = None) -> Result:
+    """The results of `work` added with += in the order of `items`, each as soon as its turn comes, to save memory."""
+    batch = _Sum(work, items)
+    batch.run(n_jobs)
+    return batch.total
+
+
+class _Pool:
+    def __init__(self) -> None:
+        self.jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self.size = 0
+        self.growing = threading.Lock()
+
+    def offer(self, job: Callable[[], None], copies: int) -> None:
+        with self.growing:
+            while self.size < copies:
+                threading.Thread(target=self._serve, name="fastspeech", daemon=True).start()
+                self.size += 1
+        for _ in range(copies):
+            self.jobs.put(job)
+
+    def _serve(self) -> None:
+        _thread.busy = True
+        while True:
+            self.jobs.get()()
+
+
+class _ThreadState(threading.local):
+    busy = False
+
+
+class _Batch(Generic[Item, Result]):
+    def __init__(self, work: Callable[[Item], Result], items: Sequence[Item]) -> None:
+        self.work, self.items = work, items
+        self.results: dict[int, Result] = {}
+        self.indices = iter(range(len(items)))
+        self.errors: dict[int, BaseException] = {}
+        self.helpers: list[threading.Lock] = []
+
+    def run(self, n_jobs: int | None) -> None:
+        threads = 1 if len(self.items) < 2 or _thread.busy else min(thread_count(n_jobs), len(self.items))
+        if threads == 1:
+            for index, item in enumerate(self.items):
+                self._keep(index, self.work(item))
+            return
+        try:
+            _thread.busy = True
+            _pool.offer(self._help, threads - 1)
+            self._drain()
+        except BaseException as error:
+            self.errors[-1] = error
+        finally:
+            _thread.busy = False
+        # A helper that has not started yet will find nothing left, so only these are waited for.
+        for working in self.helpers:
+            with working:
+                pass
+        if self.errors:
+            raise self.errors[min(self.errors)]
+
+    def _help(self) -> None:
+        with (working := threading.Lock()):
+            self.helpers.append(working)
+            self._drain()
+
+    def _drain(self) -> None:
+        while not self.errors and (index := next(self.indices, None)) is not None:
+            try:
+                self._keep(index, self.work(self.items[index]))
+            except BaseException as error:
+                self.errors[index if isinstance(error, Exception) else -1] = error
+
+    def _keep(self, index: int, result: Result) -> None:
+        self.results[index] = result
+
+
+class _Sum(_Batch[Item, Result]):
+    total: Result
+
+    def __init__(self, work: Callable[[Item], Result], items: Sequence[Item]) -> None:
+        super().__init__(work, items)
+        self.added = 0
+        self.adding = threading.Lock()
+
+    def _keep(self, index: int, result: Result) -> None:
+        with self.adding:
+            self.results[index] = result
+            while self.added in self.results:
+                term = self.results.pop(self.added)
+                self.total = operator.iadd(self.total, term) if self.added else term
+                self.added += 1
+
+
+def _forget_threads() -> None:
+    global _pool
+    _pool = _Pool()
+
+
+_pool = _Pool()
+_thread = _ThreadState()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_threads)

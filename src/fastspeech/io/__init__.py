@@ -1,0 +1,1 @@
+"""Files in and out: audio, annotations, manifests, lexicons and models."""

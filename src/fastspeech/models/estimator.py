@@ -1,0 +1,78 @@
+"""What every object with settings shares: scikit-learn's protocol, and saving."""
+
+from __future__ import annotations
+
+import os
+from typing import Any, Self
+
+from fastspeech.errors import InputError, NotFittedError
+
+
+class Estimator:
+    """Settings are the arguments of `__init__`, stored untouched; what `fit` learns ends in an underscore.
+
+    Those two are all that is saved or pickled. Values may be None, numbers, text, arrays, other estimators, and lists,
+    tuples or dicts of them. Attributes that start with an underscore are caches, such as plans.
+    """
+
+    @classmethod
+    def _setting_names(cls) -> tuple[str, ...]:
+        code = cls.__init__.__code__
+        return code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        settings = {name: getattr(self, name) for name in self._setting_names()}
+        for name, value in list(settings.items()):
+            if deep and isinstance(value, Estimator):
+                settings |= {f"{name}__{inner}": held for inner, held in value.get_params().items()}
+        return settings
+
+    def set_params(self, **settings: Any) -> Self:
+        names = self._setting_names()
+        for key, value in sorted(settings.items()):
+            name, _, inner = key.partition("__")
+            if name not in names:
+                raise InputError(f"{type(self).__name__} has no parameter {name!r}. It has: {', '.join(names)}.")
+            if inner:
+                getattr(self, name).set_params(**{inner: value})
+            else:
+                setattr(self, name, value)
+        return self
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a model file, atomically. `fastspeech.load` reads it."""
+        from fastspeech.models.saving import save
+
+        self._require_fitted()
+        save(self, path)
+
+    def _learned(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name.endswith("_") and not name.startswith("_")}
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return any(name[-1] == "_" and name[0] != "_" for name in vars(self))
+
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first, or load a model.")
+
+    def _check_loaded(self) -> None:
+        """Raise ValueError unless the settings and learned values agree with each other. `load` calls it."""
+        raise NotImplementedError
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+    def __repr__(self) -> str:
+        import inspect
+
+        defaults = inspect.signature(type(self).__init__).parameters
+        shown = {name: repr(value) for name, value in self.get_params(deep=False).items()}
+        changed = [f"{name}={text}" for name, text in shown.items() if text != repr(defaults[name].default)]
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+    def __sklearn_tags__(self) -> Any:
+        # Only scikit-learn calls this, so it is imported already.
+        from sklearn.utils import Tags, TargetTags
+
+        return Tags(estimator_type=None, target_tags=TargetTags(required=False))

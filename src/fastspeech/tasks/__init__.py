@@ -1,0 +1,1 @@
+"""Audio and labels in, labels and times out."""

@@ -1,0 +1,28 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from fastspeech._native import target
+
+settings.register_profile(
+    "quick", max_examples=30, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(params=target.available())
+def simd(request):
+    """Runs the test once on each instruction set that this machine has."""
+    before = target.current()
+    target.select(request.param)
+    yield request.param
+    target.select(before)
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    if not os.environ.get("FASTSPEECH_DATA"):
+        pytest.skip("FASTSPEECH_DATA does not name the folder of corpora and public test files")
+    return Path(os.environ["FASTSPEECH_DATA"])
