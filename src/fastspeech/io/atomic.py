@@ -1,0 +1,73 @@
+"""Writes a file whole or not at all."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
+
+from fastspeech.errors import FastspeechError
+
+StrPath = str | os.PathLike[str]
+
+
+class WriteError(FastspeechError, OSError):
+    """A file could not be written."""
+
+
+@contextmanager
+def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
+    """A binary file that takes the place of `path` when the block ends without an error. Missing folders are made."""
+    try:
+        before = _status(path)
+        if before and not stat.S_ISREG(before.st_mode):
+            # A pipe or /dev/null must be written to, not replaced.
+            with open(path, "wb") as file:
+                yield file
+        else:
+            with _replacing(os.path.realpath(path) if before else os.fspath(path), before) as file:
+                yield file
+    except (FastspeechError, BrokenPipeError):
+        raise
+    except OSError as error:
+        raise WriteError(
+            f"{os.fspath(path)}: cannot be written ({error.strerror or error}). "
+            "Check the name, the folder's permissions and the free space. Any earlier file is unchanged."
+        ) from error
+
+
+def write_text(path: StrPath, text: str, encoding: str = "utf-8") -> None:
+    with atomic_write(path) as file:
+        file.write(text.encode(encoding, "backslashreplace"))
+
+
+def _status(path: StrPath) -> os.stat_result | None:
+    try:
+        return os.stat(path)
+    except FileNotFoundError:
+        return None
+
+
+@contextmanager
+def _replacing(path: str, before: os.stat_result | None) -> Iterator[BinaryIO]:
+    folder = os.path.dirname(path)
+    if folder and not os.path.isdir(folder):
+        os.makedirs(folder, exist_ok=True)
+    draft = os.path.join(folder, f".fastspeech-{os.urandom(8).hex()}.part")
+    try:
+        with open(draft, "xb") as file:
+            if before:
+                with suppress(OSError):  # Some file systems have no permissions.
+                    os.chmod(draft, stat.S_IMODE(before.st_mode))
+            yield file
+            if before:
+                # Without this, a power cut could lose both versions. A new file has nothing to lose.
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(draft, path)
+    except BaseException:
+        with suppress(OSError):
+            os.unlink(draft)
+        raise

@@ -1,0 +1,54 @@
+"""Opens the files that users name, and reads their text."""
+
+from __future__ import annotations
+
+import os
+import unicodedata
+from typing import BinaryIO
+
+from fastspeech.errors import InputError, MissingFileError
+from fastspeech.io.atomic import StrPath
+
+MAX_TEXT_MB = 256
+
+
+def open_file(path: StrPath) -> BinaryIO:
+    try:
+        return open(path, "rb", buffering=16384)
+    except (FileNotFoundError, NotADirectoryError):
+        raise MissingFileError(f"{os.fspath(path)}: no such file. Check the name and the folder.") from None
+    except IsADirectoryError:
+        raise InputError(f"{os.fspath(path)}: this is a folder. Name a file in it.") from None
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", error)
+        raise InputError(f"{os.fspath(path)}: cannot be opened ({cause}). Check its name and permissions.") from None
+
+
+def read_bytes(path: StrPath) -> bytes:
+    """The content of a file that should be text."""
+    limit = MAX_TEXT_MB << 20
+    with open_file(path) as file:
+        size = os.fstat(file.fileno()).st_size
+        data = file.read(size or limit + 1) if size <= limit else b""  # A pipe has no size.
+    if max(size, len(data)) > limit:
+        raise InputError(f"{os.fspath(path)}: a text file may have {MAX_TEXT_MB} MB at most. Split it.")
+    return data
+
+
+def decode(data: bytes, path: StrPath) -> str:
+    """Text in composed form (NFC), with \\n for every line end."""
+    import charset_normalizer
+
+    match = charset_normalizer.from_bytes(data, cp_isolation=["ascii", "utf_8", "utf_16", "cp949", "cp1252"]).best()
+    if match is None:
+        raise InputError(f"{os.fspath(path)}: not text in an encoding that can be read. Save it as UTF-8 text.")
+    return nfc(str(match).replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def read_text(path: StrPath) -> str:
+    return decode(read_bytes(path), path)
+
+
+def nfc(text: str) -> str:
+    """The one spelling of text that looks the same, composed or not."""
+    return unicodedata.normalize("NFC", text)
