@@ -22,6 +22,7 @@ _CONJOINING = {
     for first, letters, group in zip((0x1100, 0x1161, 0x11A8), (INITIALS, MEDIALS, FINALS), GROUPS, strict=True)
     for index, letter in enumerate(letters)
 }
+_PLACED = {placed: jamo for jamo, placed in _CONJOINING.items()}
 _LETTERS = frozenset(INITIALS + MEDIALS + FINALS)
 
 
@@ -44,6 +45,11 @@ def is_jamo(label: str) -> bool:
 def as_letter(label: str) -> str:
     """A conjoining jamo as the keyboard's letter; any other label as it is."""
     return _CONJOINING[label][0] if label in _CONJOINING else label
+
+
+def as_conjoining(label: str, group: str) -> str:
+    """The jamo that holds both a letter and its place; any other label as it is."""
+    return _PLACED.get((label, group), label)
 
 
 def split_syllable(syllable: str) -> tuple[str, str, str]:
