@@ -69,7 +69,7 @@ def _meet(final: str, initial: str, medial: str) -> tuple[str, str]:
 
     coda = _NEUTRAL.get(final, final)
     if initial == "ㅎ":
-        if last == "ㅈ" or (last == "ㄷ" and medial in ("ㅣ", "ㅕ")):
+        if last == "ㅈ" or (last == "ㄷ" and medial == "ㅣ"):
             return kept, "ㅊ"
         if last in _ASPIRATED:
             return kept, _ASPIRATED[last]
