@@ -95,7 +95,7 @@ def deviation(errors: ArrayLike, frame_shift: float | None = None) -> dict[str, 
 
 
 def detection(pairs: int, reference: int, found: int) -> dict[str, float | None]:
-    """Precision, recall, F1, and the R-value of Räsänen, Laine and Altosaar (2009), which punishes cutting too often."""
+    """Precision, recall, F1, and the R-value of Räsänen, Laine and Altosaar (2009), which punishes surplus cuts."""
     r_value = None
     if reference:
         missed, surplus = 1 - pairs / reference, found / reference - 1
