@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
@@ -43,6 +44,20 @@ def write_text(path: StrPath, text: str, encoding: str = "utf-8") -> None:
         file.write(text.encode(encoding, "backslashreplace"))
 
 
+def remove_drafts(folder: str, names: Iterable[str]) -> None:
+    """Delete what a killed process left of its attempts to write these files."""
+    with suppress(OSError):
+        if drafts := [entry for entry in os.listdir(folder) if entry.endswith(".part")]:
+            prefixes = set(map(_draft_prefix, names))
+            for draft in drafts:
+                if draft.rpartition("-")[0] in prefixes:
+                    os.unlink(os.path.join(folder, draft))
+
+
+def _draft_prefix(name: str) -> str:
+    return f".fastspeech-{zlib.crc32(os.fsencode(name)):08x}"
+
+
 def _status(path: StrPath) -> os.stat_result | None:
     try:
         return os.stat(path)
@@ -52,10 +67,10 @@ def _status(path: StrPath) -> os.stat_result | None:
 
 @contextmanager
 def _replacing(path: str, before: os.stat_result | None) -> Iterator[BinaryIO]:
-    folder = os.path.dirname(path)
+    folder, name = os.path.split(path)
     if folder and not os.path.isdir(folder):
         os.makedirs(folder, exist_ok=True)
-    draft = os.path.join(folder, f".fastspeech-{os.urandom(8).hex()}.part")
+    draft = os.path.join(folder, f"{_draft_prefix(name)}-{os.urandom(6).hex()}.part")
     try:
         with open(draft, "xb") as file:
             if before:

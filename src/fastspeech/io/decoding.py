@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from fastspeech.errors import InputError
 from fastspeech.io.atomic import StrPath
 from fastspeech.io.text import open_file
+from fastspeech.progress import report
 
 MAX_HOURS = 36
 MIN_RATE, MAX_RATE = 1_000, 768_000
@@ -43,6 +44,8 @@ class Sound:
             block = self._read(wanted)
             if len(block):
                 yield block
+            if size < self.frames:
+                report("Reading audio", start + wanted, self.frames)
             if len(block) < wanted:
                 self._ended_at(start + len(block))
                 return
