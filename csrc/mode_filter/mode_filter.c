@@ -1,4 +1,89 @@
+/* Counts slide with the window. Most windows have a majority; the others ask a tournament tree over the labels, which
+ * catches up only then. So a frame costs at most the logarithm of the number of labels, whatever the window. */
 #include "mode_filter/mode_filter.h"
-#include "target.h"
 
-const fs_mode_filter_kernels FS_TARGETED(fs_mode_filter) = {0};
+#include "arena.h"
+#include "simd.h"
+
+typedef struct {
+    uint32_t *counts;
+    uint64_t *tree; /* count in the high half, the label's complement in the low; leaves from `kinds` on, the root at 1 */
+} tally;
+
+static size_t lay_out(tally *t, void *memory, ptrdiff_t kinds) {
+    fs_arena arena = fs_arena_on(memory);
+    t->counts = FS_TAKE(&arena, uint32_t, kinds);
+    t->tree = FS_TAKE(&arena, uint64_t, 2 * kinds);
+    return fs_arena_bytes(&arena);
+}
+
+static size_t workspace_bytes(ptrdiff_t kinds) {
+    tally t;
+    return lay_out(&t, NULL, kinds);
+}
+
+FS_INLINE uint32_t label_at(fs_labels labels, int bytes, ptrdiff_t at) {
+    return bytes == 1   ? (uint8_t)(((const uint8_t *)labels.values)[at] - labels.least)
+           : bytes == 2 ? (uint16_t)(((const uint16_t *)labels.values)[at] - labels.least)
+           : bytes == 4 ? (uint32_t)(((const uint32_t *)labels.values)[at] - labels.least)
+                        : (uint32_t)(((const uint64_t *)labels.values)[at] - labels.least);
+}
+
+FS_INLINE void put_label(void *out, int bytes, ptrdiff_t at, uint64_t value) {
+    if (bytes == 1) ((uint8_t *)out)[at] = (uint8_t)value;
+    else if (bytes == 2) ((uint16_t *)out)[at] = (uint16_t)value;
+    else if (bytes == 4) ((uint32_t *)out)[at] = (uint32_t)value;
+    else ((uint64_t *)out)[at] = value;
+}
+
+FS_INLINE ptrdiff_t within(ptrdiff_t at, ptrdiff_t first, ptrdiff_t last) { return at < first ? first : at > last ? last : at; }
+
+/* Brings the tree up to date for the labels of frames `first` to `last`. */
+FS_INLINE void refresh(tally t, fs_labels labels, int bytes, ptrdiff_t first, ptrdiff_t last) {
+    last = within(last, 0, labels.count - 1);
+    for (ptrdiff_t at = within(first, 0, last); at <= last; at++) {
+        uint32_t label = label_at(labels, bytes, at);
+        uint64_t key = (uint64_t)t.counts[label] << 32 | (uint32_t)~label;
+        size_t node = labels.kinds + label;
+        if (t.tree[node] == key) continue;
+        for (t.tree[node] = key; node > 1; t.tree[node /= 2] = key) key = key > t.tree[node ^ 1] ? key : t.tree[node ^ 1];
+    }
+}
+
+FS_INLINE void filter_items(fs_labels labels, int bytes, ptrdiff_t reach, void *out, tally t) {
+    ptrdiff_t last = labels.count - 1, inside = reach < last ? reach : last, refreshed = -2 * reach - 2;
+    t.counts[label_at(labels, bytes, 0)] += (uint32_t)reach;
+    t.counts[label_at(labels, bytes, last)] += (uint32_t)(reach - inside);
+    for (ptrdiff_t at = 0; at <= inside; at++) t.counts[label_at(labels, bytes, at)]++;
+
+    uint32_t mode = 0;
+    for (ptrdiff_t at = 0; at <= last; at++) {
+        if (t.counts[mode] <= reach) {
+            uint32_t own = label_at(labels, bytes, at);
+            if (t.counts[own] <= reach) {
+                /* Only the frames that left or entered since the last time have changed the counts. */
+                refresh(t, labels, bytes, refreshed - reach, within(at - reach - 1, refreshed - reach, refreshed + reach));
+                refresh(t, labels, bytes, within(refreshed + reach + 1, at - reach, at + reach), at + reach);
+                refreshed = at;
+                own = t.counts[own] == t.tree[1] >> 32 ? own : ~(uint32_t)t.tree[1];
+            }
+            mode = own;
+        }
+        put_label(out, bytes, at, labels.least + mode);
+        uint32_t leaving = label_at(labels, bytes, at > reach ? at - reach : 0);
+        uint32_t entering = label_at(labels, bytes, at + reach < last ? at + reach + 1 : last);
+        t.counts[leaving]--, t.counts[entering]++;
+    }
+}
+
+static void filter(fs_labels labels, ptrdiff_t reach, void *out, void *workspace) {
+    tally t;
+    if (!labels.count) return;
+    memset(workspace, 0, lay_out(&t, workspace, labels.kinds));
+    if (labels.item_bytes == 1) filter_items(labels, 1, reach, out, t);
+    else if (labels.item_bytes == 2) filter_items(labels, 2, reach, out, t);
+    else if (labels.item_bytes == 4) filter_items(labels, 4, reach, out, t);
+    else filter_items(labels, 8, reach, out, t);
+}
+
+const fs_mode_filter_kernels FS_TARGETED(fs_mode_filter) = {workspace_bytes, filter};

@@ -1,0 +1,3 @@
+#define P(i, v) (v)
+#define STAT(i, v)
+#define TRACE
