@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -34,6 +34,11 @@ class Recording:
 
     def __str__(self) -> str:
         return self.path
+
+    def absolute(self) -> Recording:
+        """A copy that can be read from any working folder."""
+        files = {field: getattr(self, field) for field in ("path", "annotation", "transcript_file")}
+        return replace(self, **{field: file and os.path.abspath(file) for field, file in files.items()})
 
     def require_label(self) -> str:
         if not self.label:

@@ -1,0 +1,5 @@
+"""The command line: arguments and printing only."""
+
+from fastspeech.cli.groups import main
+
+__all__ = ["main"]
