@@ -6,6 +6,7 @@ import os
 import re
 import struct
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, BinaryIO, Self
 
 import numpy as np
@@ -70,6 +71,8 @@ def open_sound(path: StrPath) -> Sound:
     name = os.fspath(path)
     file = open_file(name)
     try:
+        if not file.seekable():
+            raise InputError(f"{name}: audio cannot be read from a pipe. Save it to a file first.")
         head = file.read(1024)
         if not head:
             raise InputError(f"{name}: the file is empty. Record or copy it again.")
@@ -110,8 +113,10 @@ class _PlainWav(Sound):
             start += 8
             if kind == b"data":
                 held = file.seek(0, os.SEEK_END) - start
-                if not 0 < size <= held or held - size >= 2**32:
-                    return None
+                if (size == 0 and held > 4096) or size in _UNKNOWN_SIZES or held - size >= 2**32:
+                    size = held  # The writer never came back to the header, or the size overflowed it.
+                elif size > held:
+                    raise _cut_off(name, held / size)
                 file.seek(start)
                 sound = cls(file, name)
                 sound.rate, sound.channels, sound.frames, sound.dtype = rate, channels, size // frame_bytes, dtype
@@ -131,10 +136,13 @@ class _Decoded(Sound):
         import soundfile
 
         super().__init__(file, name)
+        self.counted_mp3 = _is_counted_mp3(file, head)
+        if head.startswith(b"OggS") and _ends_inside_a_page(file):
+            raise InputError(f"{name}: the file is cut off. Copy it again, or save what is left from an audio editor.")
         # Given a descriptor and no name, libsndfile goes by the content. It closes its copy, also on failure.
         os.lseek(file.fileno(), 0, os.SEEK_SET)
         try:
-            self.decoder = soundfile.SoundFile(os.dup(file.fileno()))
+            self.decoder = _forward_reader()(os.dup(file.fileno()))
         except soundfile.LibsndfileError as error:
             raise InputError(
                 f"{name}: not audio that can be read ({error.error_string.rstrip('.')}). Convert it to WAV or FLAC."
@@ -162,12 +170,38 @@ class _Decoded(Sound):
             ) from None
 
     def _ended_at(self, frames: int) -> None:
-        if self.decoder.format != "MP3" or not frames:  # An MP3's length is only an estimate.
+        if not frames or self.decoder.format != "MP3" or (self.counted_mp3 and frames < self.frames - 2304):
             super()._ended_at(frames)
 
     def close(self) -> None:
         self.decoder.close()
         super().close()
+
+
+def _is_counted_mp3(file: BinaryIO, head: bytes) -> bool:
+    """Whether a Xing header counts the frames. Without one, an MP3's length is only an estimate."""
+    if head.startswith(b"ID3"):
+        file.seek(10 + sum(byte << 7 * place for place, byte in enumerate(head[9:5:-1])))
+        head = file.read(48)
+    return head[:1] == b"\xff" and (b"Xing" in head[:48] or b"Info" in head[:48])
+
+
+def _ends_inside_a_page(file: BinaryIO) -> bool:
+    """An Ogg file states no length, but each of its pages does."""
+    file.seek(max(0, file.seek(0, os.SEEK_END) - 65536))
+    page = file.read().rpartition(b"OggS\0")[2]
+    return len(page) < 22 or len(page) < 22 + page[21] + sum(page[22 : 22 + page[21]])
+
+
+@cache
+def _forward_reader() -> type:
+    import soundfile
+
+    class ForwardReader(soundfile.SoundFile):
+        def seekable(self) -> bool:
+            return False  # Otherwise soundfile seeks after each read, which upsets the MP3 decoder.
+
+    return ForwardReader
 
 
 def _cut_off(name: str, share: float) -> InputError:
