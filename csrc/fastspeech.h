@@ -6,6 +6,7 @@
 #include "gaussian/gaussian.h"
 #include "hmm/hmm.h"
 #include "mode_filter/mode_filter.h"
+#include "network/network.h"
 #include "nmf/nmf.h"
 #include "svm/svm.h"
 
@@ -19,6 +20,7 @@ typedef struct {
     const fs_hmm_kernels *hmm;
     const fs_svm_kernels *svm;
     const fs_mode_filter_kernels *mode_filter;
+    const fs_network_kernels *network;
 } fs_kernels;
 
 /* The tables that this processor can run, widest first; NULL past the last. */

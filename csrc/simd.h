@@ -49,6 +49,14 @@ FS_INLINE vf vf_load(const float *from) {
 
 FS_INLINE void vf_store(float *to, vf x) { memcpy(to, &x, sizeof x); }
 
+/* Loads a value once for several uses, where the compiler would read memory again for each. */
+FS_INLINE vf vf_in_register(vf x) {
+#ifdef FS_X86
+    __asm__("" : "+v"(x));
+#endif
+    return x;
+}
+
 /* 0, 1, 2, ... */
 FS_INLINE vi vi_lanes(void) {
     static const int32_t counting[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
@@ -138,7 +146,18 @@ FS_INLINE float vf_smallest(vf x) { return vf_reduce(x, vf_min); }
 
 /* totals[lane] += x[lane] */
 FS_INLINE void vf_add_to_doubles(double *totals, vf x) {
-    for (int lane = 0; lane < FS_LANES; lane++) totals[lane] += x[lane];
+    typedef double doubles __attribute__((vector_size(8 * FS_LANES)));
+    typedef double half __attribute__((vector_size(4 * FS_LANES)));
+    union {
+        doubles all;
+        half halves[2];
+    } widened = {__builtin_convertvector(x, doubles)};
+    FS_UNROLL for (int i = 0; i < 2; i++) {
+        half sum;
+        memcpy(&sum, totals + i * FS_LANES / 2, sizeof sum);
+        sum += widened.halves[i];
+        memcpy(totals + i * FS_LANES / 2, &sum, sizeof sum);
+    }
 }
 
 /* Transposes each 4 x 4 block of four vectors. */

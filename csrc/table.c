@@ -8,6 +8,7 @@ extern const fs_gaussian_kernels FS_TARGETED(fs_gaussian);
 extern const fs_hmm_kernels FS_TARGETED(fs_hmm);
 extern const fs_svm_kernels FS_TARGETED(fs_svm);
 extern const fs_mode_filter_kernels FS_TARGETED(fs_mode_filter);
+extern const fs_network_kernels FS_TARGETED(fs_network);
 
 const fs_kernels FS_TARGETED(fs_table) = {
     .name = FS_TARGET_NAME,
@@ -18,4 +19,5 @@ const fs_kernels FS_TARGETED(fs_table) = {
     .hmm = &FS_TARGETED(fs_hmm),
     .svm = &FS_TARGETED(fs_svm),
     .mode_filter = &FS_TARGETED(fs_mode_filter),
+    .network = &FS_TARGETED(fs_network),
 };

@@ -1,1 +1,1 @@
-kernel_sources += files('hmm.c')
+kernel_sources += files('hmm.c', 'plan.c', 'viterbi.c', 'forward_backward.c')

@@ -9,6 +9,7 @@ cdef extern from "fastspeech.h" nogil:
         const void *hmm
         const void *svm
         const void *mode_filter
+        const void *network
 
 
 cdef const fs_kernels *kernels() noexcept nogil

@@ -11,7 +11,7 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from queue import SimpleQueue
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from fastspeech.errors import InputError
 
@@ -52,6 +52,16 @@ def sum_chunks(work: Callable[[Item], Result], items: Sequence[Item], n_jobs: in
     return batch.total
 
 
+def stop_if_abandoned() -> None:
+    """For a chunk that runs long to call now and then: raises once another chunk of its batch failed or met Ctrl-C."""
+    if _thread.batch is not None and _thread.batch.errors:
+        raise _AbandonedError
+
+
+class _AbandonedError(Exception):
+    pass
+
+
 class _Pool:
     def __init__(self) -> None:
         self.jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
@@ -67,13 +77,12 @@ class _Pool:
             self.jobs.put(job)
 
     def _serve(self) -> None:
-        _thread.busy = True
         while True:
             self.jobs.get()()
 
 
 class _ThreadState(threading.local):
-    busy = False
+    batch: _Batch[Any, Any] | None = None
 
 
 class _Batch(Generic[Item, Result]):
@@ -85,25 +94,27 @@ class _Batch(Generic[Item, Result]):
         self.helpers: list[threading.Lock] = []
 
     def run(self, n_jobs: int | None) -> None:
-        threads = 1 if len(self.items) < 2 or _thread.busy else min(thread_count(n_jobs), len(self.items))
+        threads = 1 if len(self.items) < 2 or _thread.batch else min(thread_count(n_jobs), len(self.items))
         if threads == 1:
             for index, item in enumerate(self.items):
                 self._keep(index, self.work(item))
             return
         try:
-            _thread.busy = True
             _pool.offer(self._help, threads - 1)
             self._drain()
-        except BaseException as error:
+            self._wait()
+        except BaseException as error:  # Ctrl-C between chunks
             self.errors[-1] = error
-        finally:
-            _thread.busy = False
+            _thread.batch = None
+            self._wait()
+        if self.errors:
+            raise self.errors[min(self.errors)]
+
+    def _wait(self) -> None:
         # A helper that has not started yet will find nothing left, so only these are waited for.
         for working in self.helpers:
             with working:
                 pass
-        if self.errors:
-            raise self.errors[min(self.errors)]
 
     def _help(self) -> None:
         with (working := threading.Lock()):
@@ -111,11 +122,15 @@ class _Batch(Generic[Item, Result]):
             self._drain()
 
     def _drain(self) -> None:
+        _thread.batch = self
         while not self.errors and (index := next(self.indices, None)) is not None:
             try:
                 self._keep(index, self.work(self.items[index]))
+            except _AbandonedError:
+                break
             except BaseException as error:
                 self.errors[index if isinstance(error, Exception) else -1] = error
+        _thread.batch = None
 
     def _keep(self, index: int, result: Result) -> None:
         self.results[index] = result

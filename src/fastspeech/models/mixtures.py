@@ -1,0 +1,277 @@
+"""Banks of Gaussian mixtures: the model, its statistics and its update. Every Gaussian score comes from here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastspeech._native.gaussian import Scorer
+from fastspeech._native.threads import map_chunks, spans, sum_chunks
+from fastspeech.errors import InputError
+from fastspeech.models.checks import require_finite, require_shape
+from fastspeech.models.estimator import Estimator
+
+_TILE = 64
+_CHUNK_WORK = 6_000_000  # multiply-adds: some tenths of a millisecond, enough to pay for a thread's wake-up
+_MOST_CHUNK_WORK = 2_000_000_000  # keeps Ctrl-C prompt
+_UNSEEN = 1e-6  # a component with less weight than this keeps its mean and variance
+
+
+class MixtureStats:
+    """Weighted sums of frames about the means of the mixtures that gathered them. Those of one bank add."""
+
+    def __init__(self, means_shape: tuple[int, ...], variances_shape: tuple[int, ...]) -> None:
+        self.shapes = means_shape, variances_shape
+        n_components, n_dims = means_shape
+        self._second_at = 1 + n_components * (1 + n_dims)
+        self.sums = np.zeros(self._second_at + n_components * n_dims ** (len(variances_shape) - 1))
+
+    @property
+    def log_likelihood(self) -> float:
+        """Of the frames that were accumulated without a membership."""
+        return float(self.sums[0])
+
+    @property
+    def counts(self) -> NDArray[np.float64]:
+        return self.sums[1 : 1 + self.shapes[0][0]]
+
+    @property
+    def first(self) -> NDArray[np.float64]:
+        return self.sums[1 + self.shapes[0][0] : self._second_at].reshape(self.shapes[0])
+
+    @property
+    def second(self) -> NDArray[np.float64]:
+        return self.sums[self._second_at :].reshape(self.shapes[1])
+
+    def __iadd__(self, other: MixtureStats) -> Self:
+        self.sums += other.sums
+        return self
+
+    def __add__(self, other: MixtureStats) -> MixtureStats:
+        total = MixtureStats(*self.shapes)
+        np.add(self.sums, other.sums, out=total.sums)
+        return total
+
+
+class Mixtures(Estimator):
+    """Pdfs, each a mixture of `sizes[p]` neighbouring components; without `sizes`, one component each.
+
+    `weights` is (components,), summing to 1 in each pdf, and `means` is (components, dims). A bank never changes:
+    updates return a new one.
+    """
+
+    _FULL: ClassVar[bool]
+
+    def __init__(
+        self, weights: ArrayLike, means: ArrayLike, variances: ArrayLike, sizes: ArrayLike | None = None
+    ) -> None:
+        self.weights, self.means, self.variances = (np.ascontiguousarray(a, float) for a in (weights, means, variances))
+        self.sizes = np.ones(len(self.weights), np.int64) if sizes is None else np.asarray(sizes, np.int64)
+
+    @property
+    def n_pdfs(self) -> int:
+        return len(self.sizes)
+
+    @cached_property
+    def _offsets(self) -> NDArray[np.int32]:
+        offsets = np.zeros(len(self.sizes) + 1, np.int32)
+        offsets[1:] = self.sizes.cumsum()
+        return offsets
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        return Scorer(self._offsets, self.weights, self.means, self.whiteners().ravel(), self._FULL)
+
+    def whiteners(self) -> NDArray[np.float64]:
+        """What turns a deviation from a component's mean into one of unit variance."""
+        raise NotImplementedError
+
+    def _spread(self, second: NDArray[np.float64], shifts: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Variances from second moments about the old means, and the means' shifts."""
+        raise NotImplementedError
+
+    def per_pdf(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Sum values of components over each pdf."""
+        return np.add.reduceat(values, self._offsets[:-1], axis=0)
+
+    def chunk_frames(self, n_frames: int, extra_work: int = 0) -> int:
+        """How many frames make one piece of work for a thread, given a caller's own multiply-adds for each frame."""
+        work = self.variances.size * (1 if self._FULL else 2) + 16 * len(self.weights) + 200 + extra_work
+        wanted = max(_CHUNK_WORK // work, min(n_frames // 8, 8 * _CHUNK_WORK // work), min(n_frames // 2, 1024))
+        n_chunks = -(-n_frames // max(1, min(wanted, _MOST_CHUNK_WORK // work)))
+        n_chunks += n_chunks > 1 and n_chunks % 2
+        return -(-max(1, n_frames) // (max(1, n_chunks) * _TILE)) * _TILE
+
+    def _run(
+        self, X: NDArray[Any], kernel: Callable[[NDArray[Any], slice], bool], n_jobs: int | None
+    ) -> None:
+        chunks = [slice(None)] if len(X) <= _TILE else spans(len(X), self.chunk_frames(len(X)))
+        if not all(map_chunks(lambda rows: kernel(_contiguous(X[rows]), rows), chunks, n_jobs)):
+            _refuse(X)
+
+    def score(self, X: NDArray[Any], n_jobs: int | None = None) -> NDArray[np.float32]:
+        """(frames, pdfs) of log-likelihoods."""
+        scorer, scores = self._scorer, np.empty((len(X), len(self.sizes)), np.float32)
+        self._run(X, lambda frames, rows: scorer.score(frames, scores[rows]), n_jobs)
+        return scores
+
+    def component_posteriors(self, X: NDArray[Any], n_jobs: int | None = None) -> NDArray[np.float32]:
+        """(frames, components) of the first pdf."""
+        scorer, posteriors = self._scorer, np.empty((len(X), self.sizes[0]), np.float32)
+        self._run(X, lambda frames, rows: scorer.classify(frames, posteriors[rows], None), n_jobs)
+        return posteriors
+
+    def best_components(self, X: NDArray[Any], n_jobs: int | None = None) -> NDArray[np.int32]:
+        """Each frame's likeliest component of the first pdf."""
+        scorer, best = self._scorer, np.empty(len(X), np.int32)
+        self._run(X, lambda frames, rows: scorer.classify(frames, None, best[rows]), n_jobs)
+        return best
+
+    def empty_stats(self) -> MixtureStats:
+        return MixtureStats(self.means.shape, self.variances.shape)
+
+    def accumulate(
+        self,
+        X: NDArray[Any],
+        membership: NDArray[Any] | None = None,
+        n_jobs: int | None = None,
+        *,
+        into: MixtureStats | None = None,
+    ) -> MixtureStats:
+        """Statistics of frames that belong to pdfs by (frames, pdfs) of weights, by one pdf index each (negative for
+        none), or, without `membership`, wholly to every pdf. With `into`, adds to those, on the calling thread.
+        """
+        scorer = self._scorer
+        if membership is not None and len(membership) != len(X):
+            raise InputError(f"There are {len(X)} frames, but memberships for {len(membership)}.")
+
+        def gather(rows: slice) -> MixtureStats:
+            stats, posteriors, assignments = into or self.empty_stats(), None, None
+            if membership is not None and membership.ndim == 2:
+                posteriors = np.ascontiguousarray(membership[rows], np.float32)
+            elif membership is not None:
+                assignments = np.ascontiguousarray(membership[rows], np.int32)
+            if not scorer.accumulate(_contiguous(X[rows]), posteriors, assignments, stats.sums):
+                _refuse(X)
+            return stats
+
+        chunks = spans(len(X), self.chunk_frames(len(X))) or [slice(None)]
+        return [gather(rows) for rows in chunks][-1] if into else sum_chunks(gather, chunks, n_jobs)
+
+    def moments(self, stats: MixtureStats) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The means and variances that the statistics show, with no floor; the present ones for unseen components."""
+        if not np.isfinite(stats.sums.sum()):
+            raise InputError("The values are too far apart for float32 arithmetic. Rescale them.")
+        seen = stats.counts > _UNSEEN
+        scale = (seen / np.maximum(stats.counts, _UNSEEN))[:, None]
+        shifts = stats.first * scale
+        variances = self._spread(stats.second * (scale[:, None] if self._FULL else scale), shifts)
+        if not seen.all():
+            variances[~seen] = self.variances[~seen]
+        return self.means + shifts, variances
+
+    def new_weights(self, stats: MixtureStats) -> NDArray[np.float64]:
+        """The components' shares of their pdfs; the present ones in an unseen pdf."""
+        counts = np.maximum(stats.counts, 0) + 1e-12 * self.weights
+        return counts / np.repeat(self.per_pdf(counts), self.sizes)
+
+    def select(self, pdfs: ArrayLike) -> Self:
+        """A bank of these pdfs alone, in this order."""
+        pdfs = np.asarray(pdfs)
+        kept = self.components_of(pdfs)
+        return type(self)(self.weights[kept], self.means[kept], self.variances[kept], self.sizes[pdfs])
+
+    def components_of(self, pdfs: NDArray[Any]) -> NDArray[np.int64]:
+        sizes = self.sizes[pdfs]
+        return np.arange(sizes.sum()) + np.repeat(self._offsets[pdfs] - (sizes.cumsum() - sizes), sizes)
+
+    @classmethod
+    def join(cls, banks: list[Self]) -> Self:
+        return cls(*(np.concatenate([getattr(bank, name) for bank in banks]) for name in cls._setting_names()))
+
+    def _check_loaded(self) -> None:
+        require_shape("means", self.means, (None, None))
+        n_components, n_dims = self.means.shape
+        require_shape("weights", self.weights, (n_components,))
+        require_shape("variances", self.variances, (n_components, n_dims, n_dims)[: 2 + self._FULL])
+        require_shape("sizes", self.sizes, (None,), "i")
+        if not (self.means.size and self.sizes.size and 0 < self.sizes.min() <= self.sizes.max() <= n_components):
+            raise InputError("A mixture has no components.")
+        if self.sizes.sum() != n_components:
+            raise InputError("The mixtures' sizes do not add up to their components.")
+        if self.weights.min() < 0 or not np.allclose(self.per_pdf(self.weights), 1, atol=1e-4):
+            raise InputError("Each mixture's weights must be positive and sum to 1.")
+        self.whiteners()
+
+
+class DiagonalMixtures(Mixtures):
+    """`variances` is (components, dims)."""
+
+    _FULL = False
+
+    @classmethod
+    def flat(cls, n_pdfs: int, mean: ArrayLike, variance: ArrayLike) -> Self:
+        """Pdfs that are all the same single Gaussian."""
+        return cls(np.ones(n_pdfs), np.tile(mean, (n_pdfs, 1)), np.tile(variance, (n_pdfs, 1)))
+
+    def whiteners(self) -> NDArray[np.float64]:
+        if not self.variances.min() > 1e-60:
+            raise InputError("A variance is not positive. Raise the variance floor, or use fewer components.")
+        return 1 / np.sqrt(self.variances)
+
+    def _spread(self, second: NDArray[np.float64], shifts: NDArray[np.float64]) -> NDArray[np.float64]:
+        return np.maximum(second - shifts * shifts, 0)
+
+    def updated(self, stats: MixtureStats, floor: ArrayLike) -> Self:
+        """One maximisation step. `floor` is the least variance: one number, or one for each dimension."""
+        means, variances = self.moments(stats)
+        return type(self)(self.new_weights(stats), means, np.maximum(variances, floor), self.sizes)
+
+    def split(self, sizes: ArrayLike) -> Self:
+        """Grow pdfs to these sizes by halving their heaviest components, whose means move 0.2 deviations apart each."""
+        bank, wanted = self, np.broadcast_to(sizes, self.sizes.shape)
+        while (growth := np.clip(wanted - bank.sizes, 0, bank.sizes)).any():
+            pdfs = np.repeat(np.arange(bank.n_pdfs), bank.sizes)
+            ranks = np.lexsort((-bank.weights, pdfs)).argsort() - bank._offsets[pdfs]
+            copies = 1 + (ranks < growth[pdfs])
+            parents = np.repeat(np.arange(len(pdfs)), copies)
+            sides = (copies[parents] - 1) * np.where(np.diff(parents, prepend=-1), -0.2, 0.2)
+            # Signs that differ from round to round, or repeated splits would all lie on one line.
+            doublings = np.repeat(bank.sizes // self.sizes, bank.sizes + growth)[:, None]
+            signs = np.where(np.arange(bank.means.shape[1]) & doublings // 2, -1, 1)
+            means = bank.means[parents] + sides[:, None] * signs * np.sqrt(bank.variances[parents])
+            bank = type(self)((bank.weights / copies)[parents], means, bank.variances[parents], bank.sizes + growth)
+        return bank
+
+
+class FullMixtures(Mixtures):
+    """`variances` is (components, dims, dims)."""
+
+    _FULL = True
+
+    def whiteners(self) -> NDArray[np.float64]:
+        try:
+            lower = np.linalg.cholesky(self.variances)
+        except np.linalg.LinAlgError:
+            raise InputError(
+                "A covariance is not positive definite, as happens when a component shrinks onto a few rows. "
+                "Raise reg_covar, use fewer components, or scale the data."
+            ) from None
+        return np.triu(np.linalg.inv(lower).transpose(0, 2, 1))
+
+    def _spread(self, second: NDArray[np.float64], shifts: NDArray[np.float64]) -> NDArray[np.float64]:
+        upper = np.triu(second - shifts[:, :, None] * shifts[:, None, :])
+        return upper + np.triu(upper, 1).transpose(0, 2, 1)
+
+
+def _contiguous(X: NDArray[Any]) -> NDArray[Any]:
+    return np.ascontiguousarray(X, np.float32 if X.dtype == np.float32 else np.float64)
+
+
+def _refuse(X: NDArray[Any]) -> None:
+    require_finite(X)
+    raise InputError("X holds values too large for float32 arithmetic. Rescale it.")
