@@ -43,15 +43,15 @@ cdef extern from "fastspeech.h" nogil:
     ctypedef struct fs_gaussian_plan
 
     ctypedef struct fs_gaussian_kernels:
-        size_t (*plan_bytes)(const fs_mixtures *) noexcept
-        const fs_gaussian_plan *(*plan)(const fs_mixtures *, void *) noexcept
-        size_t (*workspace_bytes)(const fs_gaussian_plan *) noexcept
-        c_bool (*score)(const fs_gaussian_plan *, const fs_frames *, float *, void *) noexcept
-        c_bool (*classify)(const fs_gaussian_plan *, const fs_frames *, float *, int32_t *, void *) noexcept
+        size_t (*plan_bytes)(const fs_mixtures *) noexcept nogil
+        const fs_gaussian_plan *(*plan)(const fs_mixtures *, void *) noexcept nogil
+        size_t (*workspace_bytes)(const fs_gaussian_plan *) noexcept nogil
+        c_bool (*score)(const fs_gaussian_plan *, const fs_frames *, float *, void *) noexcept nogil
+        c_bool (*classify)(const fs_gaussian_plan *, const fs_frames *, float *, int32_t *, void *) noexcept nogil
         c_bool (*accumulate)(
             const fs_gaussian_plan *, const fs_frames *, const fs_membership *, fs_mixture_stats *, void *
-        ) noexcept
-        ptrdiff_t (*add_centre)(const float *, int, ptrdiff_t, const double *, float *, float *) noexcept
+        ) noexcept nogil
+        ptrdiff_t (*add_centre)(const float *, int, ptrdiff_t, const double *, float *, float *) noexcept nogil
 
 
 cdef class Scorer:
@@ -70,6 +70,7 @@ cdef class Scorer:
             raise ValueError("The mixtures' sizes do not add up to their components.")
         if weights.shape[0] != self.n_components or whiteners.shape[0] != self.second_size:
             raise ValueError("The weights, means and variances differ in shape.")
+        cdef Py_ssize_t pdf
         for pdf in range(self.n_pdfs):
             if offsets[pdf + 1] <= offsets[pdf]:
                 raise ValueError("A mixture has no components.")

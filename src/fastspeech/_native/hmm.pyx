@@ -32,7 +32,7 @@ cdef extern from "fastspeech.h" nogil:
         ptrdiff_t n_frames, n_columns
         float beam
         int32_t previous, frames_after
-        c_bool (*interrupted)(void *) noexcept
+        c_bool (*interrupted)(void *) noexcept nogil
         void *context
 
     ctypedef struct fs_occupancy:
@@ -46,18 +46,18 @@ cdef extern from "fastspeech.h" nogil:
     ctypedef struct fs_graph_plan
 
     ctypedef struct fs_hmm_kernels:
-        size_t (*scratch_bytes)(const fs_graph *) noexcept
-        size_t (*plan_bytes)(const fs_graph *, void *) noexcept
-        const fs_graph_plan *(*plan)(const fs_graph *, void *, void *, int64_t *) noexcept
-        size_t (*n_slots)(const fs_graph_plan *) noexcept
-        int32_t (*shortest_path)(const fs_graph_plan *) noexcept
-        size_t (*workspace_bytes)(const fs_graph_plan *, ptrdiff_t, ptrdiff_t, c_bool) noexcept
+        size_t (*scratch_bytes)(const fs_graph *) noexcept nogil
+        size_t (*plan_bytes)(const fs_graph *, void *) noexcept nogil
+        const fs_graph_plan *(*plan)(const fs_graph *, void *, void *, int64_t *) noexcept nogil
+        size_t (*n_slots)(const fs_graph_plan *) noexcept nogil
+        int32_t (*shortest_path)(const fs_graph_plan *) noexcept nogil
+        size_t (*workspace_bytes)(const fs_graph_plan *, ptrdiff_t, ptrdiff_t, c_bool) noexcept nogil
         fs_hmm_status (*viterbi)(
             const fs_graph_plan *, const fs_sequence *, double *, int32_t *, double *, void *, size_t
-        ) noexcept
+        ) noexcept nogil
         fs_hmm_status (*forward_backward)(
             const fs_graph_plan *, const fs_sequence *, double *, const fs_occupancy *, void *, size_t
-        ) noexcept
+        ) noexcept nogil
 
 
 cdef enum:
@@ -145,7 +145,7 @@ def search(Plan graph not None, const float[:, ::1] scores, const int64_t[::1] l
 
     errors = []
     cdef fs_sequence sequence = fs_sequence(NULL, 0, n_columns, beam, previous, frames_after, interrupted, <void *>errors)
-    cdef bint remembers = (posteriors if sums else path) is not None
+    cdef bint remembers = posteriors is not None if sums else path is not None
     cdef bint wants_endings = endings is not None
     cdef fs_occupancy occupancy
     if sums and remembers:
