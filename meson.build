@@ -9,7 +9,7 @@ subdir('csrc')
 
 py = import('python').find_installation(pure: false)
 
-foreach binding : ['target', 'frontend', 'nmf', 'gaussian', 'hmm', 'svm', 'mode_filter', 'network']
+foreach binding : ['target', 'frontend', 'nmf', 'gaussian', 'hmm', 'svm', 'mode_filter', 'network', 'enhance']
   py.extension_module(
     binding,
     'src/fastspeech/_native' / binding + '.pyx',

@@ -7,6 +7,7 @@
 #include "hmm/hmm.h"
 #include "mode_filter/mode_filter.h"
 #include "network/network.h"
+#include "enhance/enhance.h"
 #include "nmf/nmf.h"
 #include "svm/svm.h"
 
@@ -21,6 +22,7 @@ typedef struct {
     const fs_svm_kernels *svm;
     const fs_mode_filter_kernels *mode_filter;
     const fs_network_kernels *network;
+    const fs_enhance_kernels *enhance;
 } fs_kernels;
 
 /* The tables that this processor can run, widest first; NULL past the last. */

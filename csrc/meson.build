@@ -3,7 +3,7 @@ libm = cc.find_library('m', required: false)
 core_include = include_directories('.')
 
 kernel_sources = files('table.c')
-foreach area : ['frontend', 'nmf', 'gaussian', 'hmm', 'svm', 'mode_filter', 'network']
+foreach area : ['frontend', 'nmf', 'gaussian', 'hmm', 'svm', 'mode_filter', 'network', 'enhance']
   subdir(area)
 endforeach
 

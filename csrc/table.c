@@ -9,6 +9,7 @@ extern const fs_hmm_kernels FS_TARGETED(fs_hmm);
 extern const fs_svm_kernels FS_TARGETED(fs_svm);
 extern const fs_mode_filter_kernels FS_TARGETED(fs_mode_filter);
 extern const fs_network_kernels FS_TARGETED(fs_network);
+extern const fs_enhance_kernels FS_TARGETED(fs_enhance);
 
 const fs_kernels FS_TARGETED(fs_table) = {
     .name = FS_TARGET_NAME,
@@ -20,4 +21,5 @@ const fs_kernels FS_TARGETED(fs_table) = {
     .svm = &FS_TARGETED(fs_svm),
     .mode_filter = &FS_TARGETED(fs_mode_filter),
     .network = &FS_TARGETED(fs_network),
+    .enhance = &FS_TARGETED(fs_enhance),
 };

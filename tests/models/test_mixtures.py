@@ -54,7 +54,11 @@ def test_scores_and_statistics_match_numpy(simd, seed, sizes, n_dims, n_frames, 
     elif belonging == "assignments":
         membership = rng.integers(-1, len(sizes), n_frames)
         weights = membership[:, None] == np.arange(len(sizes))
-    stats, shares, deviations = bank.accumulate(X, membership), within * np.repeat(weights, sizes, 1), X[:, None] - bank.means
+    stats, shares, deviations = (
+        bank.accumulate(X, membership),
+        within * np.repeat(weights, sizes, 1),
+        X[:, None] - bank.means,
+    )
     close = {"rtol": 1e-4, "atol": 2e-3}
     assert_allclose(stats.counts, shares.sum(axis=0), **close)
     assert_allclose(stats.first, np.einsum("nk,nki->ki", shares, deviations), **close)
@@ -96,7 +100,9 @@ def test_splitting_keeps_each_pdfs_weight_and_mean():
     assert list(grown.sizes) == [8, 3, 3]
     assert len(np.unique(grown.means, axis=0)) == 14
     assert_allclose(grown.per_pdf(grown.weights), 1)
-    assert_allclose(grown.per_pdf(grown.weights[:, None] * grown.means), bank.per_pdf(bank.weights[:, None] * bank.means))
+    assert_allclose(
+        grown.per_pdf(grown.weights[:, None] * grown.means), bank.per_pdf(bank.weights[:, None] * bank.means)
+    )
 
 
 def test_selected_and_joined_banks_score_as_their_parts():

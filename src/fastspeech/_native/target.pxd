@@ -10,6 +10,7 @@ cdef extern from "fastspeech.h" nogil:
         const void *svm
         const void *mode_filter
         const void *network
+        const void *enhance
 
 
 cdef const fs_kernels *kernels() noexcept nogil

@@ -12,11 +12,13 @@ from numpy.typing import ArrayLike, NDArray
 from fastspeech.errors import InputError
 
 
-def as_matrix(values: ArrayLike, owner: object, *, finite: bool = True, fitted: bool = False) -> NDArray[Any]:
+def as_matrix(
+    values: ArrayLike, owner: object, *, finite: bool = True, fitted: bool = False, width: int | None = None
+) -> NDArray[Any]:
     """A (rows, columns) array of float32 or float64, not copied if it is one already, so maybe strided.
 
     Pass `finite=False` if the kernel's result reveals NaN anyway, and call `require_finite` when it does.
-    With `fitted`, the width must be `owner.n_features_in_`.
+    It must have `width` columns, if given; `fitted` takes that from `owner.n_features_in_`.
     """
     name = type(owner).__name__
     if hasattr(values, "toarray"):
@@ -34,7 +36,9 @@ def as_matrix(values: ArrayLike, owner: object, *, finite: bool = True, fitted: 
     if matrix.size == 0:
         lacking = "feature(s)" if len(matrix) else "sample(s)"
         raise InputError(f"X has 0 {lacking} (shape={matrix.shape}) while a minimum of 1 is required by {name}.")
-    if fitted and matrix.shape[1] != (width := owner.n_features_in_):  # type: ignore[attr-defined]
+    if fitted:
+        width = owner.n_features_in_  # type: ignore[attr-defined]
+    if width not in (None, matrix.shape[1]):
         raise InputError(f"X has {matrix.shape[1]} features, but {name} is expecting {width} features as input.")
     if finite:
         require_finite(matrix)
@@ -75,6 +79,13 @@ def require_shape(name: str, values: Any, shape: tuple[int | None, ...], kinds: 
         raise InputError(f"{name} has shape {values.shape}, but {shape} is needed.")
     if values.dtype.kind == "f":
         require_finite(values, name)
+
+
+def require_probabilities(name: str, values: Any, shape: tuple[int | None, ...]) -> None:
+    """Rows that sum to 1."""
+    require_shape(name, values, shape)
+    if not values.size or values.min() < 0 or abs(values.sum(axis=-1) - 1).max() > 1e-4:
+        raise InputError(f"{name} must not be negative, and must sum to 1{' in each row' * (len(shape) > 1)}.")
 
 
 def random_generator(random_state: Any) -> np.random.Generator:

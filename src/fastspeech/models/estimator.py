@@ -3,9 +3,15 @@
 from __future__ import annotations
 
 import os
-from typing import Any, Self
+import sys
+from collections.abc import Callable
+from typing import Any, Self, TypeVar
+
+import numpy as np
 
 from fastspeech.errors import InputError, NotFittedError
+
+Built = TypeVar("Built")
 
 
 class Estimator:
@@ -54,11 +60,20 @@ class Estimator:
 
     def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first, or load a model.")
+            raise _not_fitted(f"This {type(self).__name__} is not fitted yet. Call fit first, or load a model.")
 
     def _check_loaded(self) -> None:
         """Raise ValueError unless the settings and learned values agree with each other. `load` calls it."""
         raise NotImplementedError
+
+    def _derived(self, build: Callable[..., Built], *sources: Any) -> Built:
+        """`build(*sources)`, remembered until a source changes, even in place. Sources are arrays, text or numbers."""
+        key = [(item.shape, item.tobytes()) if isinstance(item, np.ndarray) else item for item in sources]
+        name = "_from_" + build.__name__
+        known = vars(self).get(name)
+        if known is None or known[0] != key:
+            known = vars(self)[name] = key, build(*sources)
+        return known[1]
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
@@ -76,3 +91,11 @@ class Estimator:
         from sklearn.utils import Tags, TargetTags
 
         return Tags(estimator_type=None, target_tags=TargetTags(required=False))
+
+
+def _not_fitted(message: str) -> Exception:
+    """Where scikit-learn is in use, an error that its handlers catch too."""
+    if theirs := sys.modules.get("sklearn.exceptions"):
+        members = {"__reduce__": lambda error: (_not_fitted, error.args)}
+        return type("NotFittedError", (NotFittedError, theirs.NotFittedError), members)(message)
+    return NotFittedError(message)

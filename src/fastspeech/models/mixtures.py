@@ -72,6 +72,17 @@ class Mixtures(Estimator):
         self.weights, self.means, self.variances = (np.ascontiguousarray(a, float) for a in (weights, means, variances))
         self.sizes = np.ones(len(self.weights), np.int64) if sizes is None else np.asarray(sizes, np.int64)
 
+    @classmethod
+    def flat(cls, n_pdfs: int, mean: ArrayLike, variance: ArrayLike) -> Self:
+        """Single Gaussians with one diagonal variance, and one mean or a mean each."""
+        means = np.broadcast_to(mean, (n_pdfs, np.shape(mean)[-1]))
+        variances = np.broadcast_to(variance, means.shape)
+        return cls(
+            np.ones(n_pdfs),
+            means.copy(),
+            variances[:, None] * np.eye(means.shape[1]) if cls._FULL else variances.copy(),
+        )
+
     @property
     def n_pdfs(self) -> int:
         return len(self.sizes)
@@ -94,6 +105,13 @@ class Mixtures(Estimator):
         """Variances from second moments about the old means, and the means' shifts."""
         raise NotImplementedError
 
+    @staticmethod
+    def floored(variances: NDArray[np.float64], floor: ArrayLike) -> NDArray[np.float64]:
+        raise NotImplementedError
+
+    def diagonals(self) -> NDArray[np.float64]:
+        return self.variances.diagonal(axis1=1, axis2=2) if self._FULL else self.variances
+
     def per_pdf(self, values: NDArray[Any]) -> NDArray[Any]:
         """Sum values of components over each pdf."""
         return np.add.reduceat(values, self._offsets[:-1], axis=0)
@@ -106,29 +124,31 @@ class Mixtures(Estimator):
         n_chunks += n_chunks > 1 and n_chunks % 2
         return -(-max(1, n_frames) // (max(1, n_chunks) * _TILE)) * _TILE
 
-    def _run(
-        self, X: NDArray[Any], kernel: Callable[[NDArray[Any], slice], bool], n_jobs: int | None
-    ) -> None:
-        chunks = [slice(None)] if len(X) <= _TILE else spans(len(X), self.chunk_frames(len(X)))
-        if not all(map_chunks(lambda rows: kernel(_contiguous(X[rows]), rows), chunks, n_jobs)):
-            _refuse(X)
+    def _run(self, X: NDArray[Any], kernel: Callable[[NDArray[Any], slice], bool], n_jobs: int | None) -> bool:
+        if len(X) <= _TILE:
+            return kernel(_contiguous(X), slice(None))
+        chunks = spans(len(X), self.chunk_frames(len(X)))
+        return all(map_chunks(lambda rows: kernel(_contiguous(X[rows]), rows), chunks, n_jobs))
 
-    def score(self, X: NDArray[Any], n_jobs: int | None = None) -> NDArray[np.float32]:
-        """(frames, pdfs) of log-likelihoods."""
-        scorer, scores = self._scorer, np.empty((len(X), len(self.sizes)), np.float32)
-        self._run(X, lambda frames, rows: scorer.score(frames, scores[rows]), n_jobs)
+    def score(self, X: NDArray[Any], n_jobs: int | None = None, part: slice = slice(None)) -> NDArray[np.float32]:
+        """(frames, pdfs) of log-likelihoods, for `X[part]`. An error names the row of X."""
+        scorer, scores = self._scorer, np.empty((len(X[part]), len(self.sizes)), np.float32)
+        if not self._run(X[part], lambda frames, rows: scorer.score(frames, scores[rows]), n_jobs):
+            _refuse(X)
         return scores
 
     def component_posteriors(self, X: NDArray[Any], n_jobs: int | None = None) -> NDArray[np.float32]:
         """(frames, components) of the first pdf."""
         scorer, posteriors = self._scorer, np.empty((len(X), self.sizes[0]), np.float32)
-        self._run(X, lambda frames, rows: scorer.classify(frames, posteriors[rows], None), n_jobs)
+        if not self._run(X, lambda frames, rows: scorer.classify(frames, posteriors[rows], None), n_jobs):
+            _refuse(X)
         return posteriors
 
     def best_components(self, X: NDArray[Any], n_jobs: int | None = None) -> NDArray[np.int32]:
         """Each frame's likeliest component of the first pdf."""
         scorer, best = self._scorer, np.empty(len(X), np.int32)
-        self._run(X, lambda frames, rows: scorer.classify(frames, None, best[rows]), n_jobs)
+        if not self._run(X, lambda frames, rows: scorer.classify(frames, None, best[rows]), n_jobs):
+            _refuse(X)
         return best
 
     def empty_stats(self) -> MixtureStats:
@@ -162,14 +182,17 @@ class Mixtures(Estimator):
         chunks = spans(len(X), self.chunk_frames(len(X))) or [slice(None)]
         return [gather(rows) for rows in chunks][-1] if into else sum_chunks(gather, chunks, n_jobs)
 
-    def moments(self, stats: MixtureStats) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """The means and variances that the statistics show, with no floor; the present ones for unseen components."""
+    def moments(self, stats: MixtureStats, recentre: bool = True) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The means and variances that the statistics show, with no floor; the present ones for unseen components.
+
+        Without `recentre`, the variances are about the present means.
+        """
         if not np.isfinite(stats.sums.sum()):
             raise InputError("The values are too far apart for float32 arithmetic. Rescale them.")
         seen = stats.counts > _UNSEEN
         scale = (seen / np.maximum(stats.counts, _UNSEEN))[:, None]
         shifts = stats.first * scale
-        variances = self._spread(stats.second * (scale[:, None] if self._FULL else scale), shifts)
+        variances = self._spread(stats.second * (scale[:, None] if self._FULL else scale), shifts * recentre)
         if not seen.all():
             variances[~seen] = self.variances[~seen]
         return self.means + shifts, variances
@@ -178,6 +201,36 @@ class Mixtures(Estimator):
         """The components' shares of their pdfs; the present ones in an unseen pdf."""
         counts = np.maximum(stats.counts, 0) + 1e-12 * self.weights
         return counts / np.repeat(self.per_pdf(counts), self.sizes)
+
+    def sample(self, components: NDArray[Any], generator: np.random.Generator) -> NDArray[np.float64]:
+        """One frame from each of these components."""
+        noise = generator.standard_normal((len(components), self.means.shape[1]))
+        if not self._FULL:
+            return self.means[components] + noise * np.sqrt(self.variances)[components]
+        for component, root in enumerate(np.linalg.cholesky(self.variances)):
+            noise[components == component] @= root.T
+        return self.means[components] + noise
+
+    def updated(self, stats: MixtureStats, floor: ArrayLike) -> Self:
+        """One maximisation step. `floor` is the least variance: one number, or one for each dimension."""
+        means, variances = self.moments(stats)
+        return type(self)(self.new_weights(stats), means, self.floored(variances, floor), self.sizes)
+
+    def split(self, sizes: ArrayLike) -> Self:
+        """Grow pdfs to these sizes by halving their heaviest components, whose means move 0.2 deviations apart each."""
+        bank, wanted = self, np.broadcast_to(sizes, self.sizes.shape)
+        while (growth := np.clip(wanted - bank.sizes, 0, bank.sizes)).any():
+            pdfs = np.repeat(np.arange(bank.n_pdfs), bank.sizes)
+            ranks = np.lexsort((-bank.weights, pdfs)).argsort() - bank._offsets[pdfs]
+            copies = 1 + (ranks < growth[pdfs])
+            parents = np.repeat(np.arange(len(pdfs)), copies)
+            sides = (copies[parents] - 1) * np.where(np.diff(parents, prepend=-1), -0.2, 0.2)
+            # Signs that differ from round to round, or repeated splits would all lie on one line.
+            doublings = np.repeat(bank.sizes // self.sizes, bank.sizes + growth)[:, None]
+            signs = np.where(np.arange(bank.means.shape[1]) & doublings // 2, -1, 1)
+            means = bank.means[parents] + sides[:, None] * signs * np.sqrt(bank.diagonals()[parents])
+            bank = type(self)((bank.weights / copies)[parents], means, bank.variances[parents], bank.sizes + growth)
+        return bank
 
     def select(self, pdfs: ArrayLike) -> Self:
         """A bank of these pdfs alone, in this order."""
@@ -213,11 +266,6 @@ class DiagonalMixtures(Mixtures):
 
     _FULL = False
 
-    @classmethod
-    def flat(cls, n_pdfs: int, mean: ArrayLike, variance: ArrayLike) -> Self:
-        """Pdfs that are all the same single Gaussian."""
-        return cls(np.ones(n_pdfs), np.tile(mean, (n_pdfs, 1)), np.tile(variance, (n_pdfs, 1)))
-
     def whiteners(self) -> NDArray[np.float64]:
         if not self.variances.min() > 1e-60:
             raise InputError("A variance is not positive. Raise the variance floor, or use fewer components.")
@@ -226,26 +274,9 @@ class DiagonalMixtures(Mixtures):
     def _spread(self, second: NDArray[np.float64], shifts: NDArray[np.float64]) -> NDArray[np.float64]:
         return np.maximum(second - shifts * shifts, 0)
 
-    def updated(self, stats: MixtureStats, floor: ArrayLike) -> Self:
-        """One maximisation step. `floor` is the least variance: one number, or one for each dimension."""
-        means, variances = self.moments(stats)
-        return type(self)(self.new_weights(stats), means, np.maximum(variances, floor), self.sizes)
-
-    def split(self, sizes: ArrayLike) -> Self:
-        """Grow pdfs to these sizes by halving their heaviest components, whose means move 0.2 deviations apart each."""
-        bank, wanted = self, np.broadcast_to(sizes, self.sizes.shape)
-        while (growth := np.clip(wanted - bank.sizes, 0, bank.sizes)).any():
-            pdfs = np.repeat(np.arange(bank.n_pdfs), bank.sizes)
-            ranks = np.lexsort((-bank.weights, pdfs)).argsort() - bank._offsets[pdfs]
-            copies = 1 + (ranks < growth[pdfs])
-            parents = np.repeat(np.arange(len(pdfs)), copies)
-            sides = (copies[parents] - 1) * np.where(np.diff(parents, prepend=-1), -0.2, 0.2)
-            # Signs that differ from round to round, or repeated splits would all lie on one line.
-            doublings = np.repeat(bank.sizes // self.sizes, bank.sizes + growth)[:, None]
-            signs = np.where(np.arange(bank.means.shape[1]) & doublings // 2, -1, 1)
-            means = bank.means[parents] + sides[:, None] * signs * np.sqrt(bank.variances[parents])
-            bank = type(self)((bank.weights / copies)[parents], means, bank.variances[parents], bank.sizes + growth)
-        return bank
+    @staticmethod
+    def floored(variances: NDArray[np.float64], floor: ArrayLike) -> NDArray[np.float64]:
+        return np.maximum(variances, floor)
 
 
 class FullMixtures(Mixtures):
@@ -265,7 +296,21 @@ class FullMixtures(Mixtures):
 
     def _spread(self, second: NDArray[np.float64], shifts: NDArray[np.float64]) -> NDArray[np.float64]:
         upper = np.triu(second - shifts[:, :, None] * shifts[:, None, :])
-        return upper + np.triu(upper, 1).transpose(0, 2, 1)
+        covariances = upper + np.triu(upper, 1).transpose(0, 2, 1)
+        try:
+            np.linalg.cholesky(covariances)
+        except np.linalg.LinAlgError:
+            # Where the frames do not span every direction, float32 rounding can leave less than no variance.
+            return self.floored(covariances, 1e-6 * second.diagonal(axis1=1, axis2=2) + 1e-30)
+        return covariances
+
+    @staticmethod
+    def floored(variances: NDArray[np.float64], floor: ArrayLike) -> NDArray[np.float64]:
+        """The floor holds in every direction."""
+        deviations = np.sqrt(np.broadcast_to(floor, variances.shape[:2]))
+        units = deviations[:, :, None] * deviations[:, None, :]
+        values, vectors = np.linalg.eigh(variances / units)
+        return variances + (vectors * np.maximum(1 - values, 0)[:, None]) @ vectors.transpose(0, 2, 1) * units
 
 
 def _contiguous(X: NDArray[Any]) -> NDArray[Any]:
