@@ -69,10 +69,13 @@ class Batch:
         results = map_batches(work, self.recordings, self.n_jobs, stage, keep_going=True, batch_size=batch_size)
         return self._good(self.recordings, results)
 
+    def outputs(self, suffix: str) -> list[str]:
+        root = os.path.join(os.path.abspath(self.output), "")
+        return [root + recording.name + suffix for recording in self.recordings]
+
     def plan(self, suffix: str) -> list[Job]:
         """The outputs to write in -o DIR. Call it before any long work: it stops if that would replace files."""
-        root = os.path.join(os.path.abspath(self.output), "")
-        jobs = [(recording, root + recording.name + suffix) for recording in self.recordings]
+        jobs = list(zip(self.recordings, self.outputs(suffix), strict=True))
         wanted = self.claim([path for _, path in jobs])
         if len(wanted) < len(jobs):
             console.note(f"Keeping {len(jobs) - len(wanted):,} finished files; {len(wanted):,} to go.")

@@ -98,7 +98,7 @@ class _Display:
         self.next_draw = math.inf
 
     def update(self, stage: str, done: int, total: int) -> None:
-        if not stage or (now := time.monotonic()) < self.next_draw:
+        if (now := time.monotonic()) < self.next_draw:
             return
         with self.lock:
             if sys.stderr.isatty():

@@ -121,7 +121,9 @@ def _tidied_any(tier: Tier, start: float, end: float, source: str) -> Tier:
     times = [point.time for point in tier]
     _require_finite(times, tier, source)
     if len(set(times)) < len(times):
-        raise InputError(f"{source}: two points of tier {tier.name!r} share a time, and Praat would drop one. Join them.")
+        raise InputError(
+            f"{source}: two points of tier {tier.name!r} share a time, and Praat would drop one. Join them."
+        )
     return PointTier(tier.name, sorted(tier), min([start, *times]), max([end, *times]))
 
 

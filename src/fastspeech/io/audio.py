@@ -202,7 +202,9 @@ def _mono_blocks(sound: Any, path: StrPath, channel: int | None) -> Iterator[Sam
     if channel is None:
         channel = getattr(path, "channel", None)
     if channel is not None and not (hasattr(channel, "__index__") and 1 <= channel <= sound.channels):
-        raise InputError(f"{name}: there is no channel {channel!r}. Channels count from 1, and it has {sound.channels}.")
+        raise InputError(
+            f"{name}: there is no channel {channel!r}. Channels count from 1, and it has {sound.channels}."
+        )
     warned = False
     for block in sound.blocks():
         if block.dtype.kind == "f":

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -21,21 +22,18 @@ _KALDI_MATRIX = b" \0BFM "
 
 
 def write_features(
-    path: StrPath, blocks: Iterable[NDArray[Any]], file_format: str, shift_seconds: float, key: str
+    path: StrPath, blocks: Iterator[NDArray[Any]], file_format: str, shift_seconds: float, key: str
 ) -> int:
     """Write (frames, values) blocks as one matrix, and return its frames. HTK stores the shift, and Kaldi the key."""
-    frames, width = 0, 0
+    first, frames = next(blocks), 0
     with atomic_write(path) as file:
-        for number, block in enumerate(blocks):
-            if number == 0:
-                width = block.shape[1]
-                file.write(_header(file_format, len(block), width, shift_seconds, key))
-                announced = len(block)
+        file.write(_header(file_format, len(first), first.shape[1], shift_seconds, key))
+        for block in chain([first], blocks):
             file.write(np.ascontiguousarray(block, ">f4" if file_format == "htk" else "<f4").data)
             frames += len(block)
-        if frames != announced:
+        if frames != len(first):
             file.seek(0)
-            file.write(_header(file_format, frames, width, shift_seconds, key))
+            file.write(_header(file_format, frames, first.shape[1], shift_seconds, key))
     return frames
 
 
@@ -67,6 +65,9 @@ def _header(file_format: str, frames: int, width: int, shift_seconds: float, key
     try:
         if file_format == "htk":
             return struct.pack(">iihh", frames, round(shift_seconds * HTK_TICKS), 4 * width, _HTK_USER)
+        width *= frames > 0  # Kaldi's only empty matrix is 0 by 0.
         return key.encode() + _KALDI_MATRIX + struct.pack("<bibi", 4, frames, 4, width)
     except struct.error:
-        raise InputError(f"{frames:,} frames of {width:,} values do not fit the format {file_format}. Use npy.") from None
+        raise InputError(
+            f"{frames:,} frames of {width:,} values do not fit the format {file_format}. Use npy."
+        ) from None

@@ -28,14 +28,14 @@ def collect(inputs: StrPath | Iterable[StrPath], channel: int | None = None, sid
     With `sidecars`, the annotation and transcript beside each file are looked for, unless a manifest gives them.
     """
     paths = [os.fspath(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
-    named_audio = {stem for stem, suffix in map(_split_suffix, paths) if suffix in _AUDIO}
+    named_audio = {_folded(stem) for stem, suffix in map(_split_suffix, paths) if suffix in _AUDIO}
     folders = _Folders()
     recordings: list[Recording] = []
     for path in paths:
         stem, suffix = _split_suffix(path)
         if os.path.isdir(path):
             recordings += _from_folder(path)
-        elif suffix in (*_ANNOTATIONS, *_TRANSCRIPTS, ".wrd") and stem in named_audio:
+        elif suffix in (*_ANNOTATIONS, *_TRANSCRIPTS, ".wrd") and _folded(stem) in named_audio:
             continue  # A wildcard brought it along with its audio.
         elif suffix in _MANIFESTS:
             recordings += _from_manifest(path, folders)

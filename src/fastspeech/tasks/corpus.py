@@ -11,10 +11,11 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from contextvars import copy_context
 from functools import partial, reduce
 from typing import Any, TypeVar
 
-from fastspeech._native.threads import map_chunks, spans, sum_chunks, thread_count
+from fastspeech._native.threads import map_chunks, spans, stop_if_abandoned, sum_chunks, thread_count
 from fastspeech.errors import FastspeechError, InputError
 from fastspeech.progress import listening, report
 
@@ -79,26 +80,18 @@ def _map(
             progress.advance(len(results))
             yield from results
         return
-    try:
-        for span in spans(len(batches), _BATCHES_A_ROUND * thread_count(n_jobs)):
-            for results in map_chunks(partial(progress.run, work), batches[span], n_jobs):
-                yield from results
-    finally:
-        progress.stopped = True
+    for span in spans(len(batches), _BATCHES_A_ROUND * thread_count(n_jobs)):
+        for results in map_chunks(partial(progress.run, work), batches[span], n_jobs):
+            yield from results
     progress.advance(0)
 
 
-class _StoppedError(Exception):
-    """Ends a helper thread's work once the caller has gone."""
-
-
 class _Progress:
-    """Counts finished items, and uses the reports of inner steps to stop helper threads soon after Ctrl-C."""
+    """Counts finished items. A report from an inner step shows that count, and is a chance to stop after Ctrl-C."""
 
     def __init__(self, stage: str, total: int) -> None:
         self.stage, self.total = stage, total
         self.done, self.counting = 0, threading.Lock()
-        self.stopped = False
 
     def advance(self, count: int) -> None:
         with self.counting:
@@ -109,25 +102,22 @@ class _Progress:
     def run(self, work: Callable[[Sequence[Item]], list[Result]], batch: Sequence[Item]) -> list[Result]:
         if self.total == 1:  # The only item's own steps are the progress.
             return work(batch)
-        try:
-            self.advance(0)
-            with listening(self._check):
-                results = work(batch)
-        except KeyboardInterrupt:
-            self.stopped = True
-            raise
+        outside = copy_context()
+
+        def heard(*_: object) -> None:
+            stop_if_abandoned()
+            outside.run(self.advance, 0)
+
+        with listening(heard):
+            results = work(batch)
         self.advance(len(batch))
         return results
-
-    def _check(self, *_: object) -> None:
-        if self.stopped:
-            raise _StoppedError
 
 
 def _each(work: Callable[[Item], Result], keep_going: bool, batch: Sequence[Item]) -> list[Any]:
     results: list[Any] = []
     for item in batch:
-        report("", 0, 0)
+        stop_if_abandoned()
         try:
             results.append(work(item))
         except FastspeechError as error:
