@@ -1,1 +1,1 @@
-kernel_sources += files('nmf.c')
+kernel_sources += files('activations.c', 'basis.c', 'nmf.c', 'panel.c', 'products.c')

@@ -1,8 +1,54 @@
+/* Non-negative matrix factorisation: data (frames, bands) = activations (frames, rank) x basis (rank, bands). */
 #ifndef FS_NMF_H
 #define FS_NMF_H
 
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef enum { FS_FLOAT32, FS_FLOAT64, FS_INT16 } fs_number;
+
+/* The caller's numbers, at any alignment. Steps are in bytes. Only audio, which has one column, may be FS_INT16. */
 typedef struct {
-    int unwritten;
+    const void *data;
+    fs_number type;
+    int64_t rows;
+    ptrdiff_t row_step, column_step;
+} fs_array;
+
+typedef enum { FS_KL_UPDATES, FS_EUCLIDEAN_UPDATES, FS_EUCLIDEAN_DESCENT } fs_nmf_solver;
+
+typedef struct {
+    int rank, bands;
+    fs_nmf_solver solver;
+} fs_nmf_shape;
+
+typedef struct fs_nmf_basis fs_nmf_basis;
+typedef struct fs_nmf_fit fs_nmf_fit;
+
+typedef struct {
+    /* Rows in a group. A fit works on whole groups, and threads may take different ones at the same time. */
+    int group;
+    size_t (*work_bytes)(fs_nmf_shape shape);
+
+    size_t (*basis_bytes)(fs_nmf_shape shape);
+    const fs_nmf_basis *(*basis)(fs_nmf_shape shape, const float *components, void *memory);
+    /* Each row's activations, from a flat start. False if a value is negative or not finite. */
+    bool (*transform)(const fs_nmf_basis *basis, fs_array data, int iterations, float *activations, void *work);
+
+    size_t (*fit_bytes)(fs_nmf_shape shape, int64_t rows);
+    fs_nmf_fit *(*fit)(fs_nmf_shape shape, int64_t rows, const float *components, void *memory);
+    /* Takes in groups [first, last) of the data, times a scale that brings it to at most 1, and of the start. */
+    void (*load)(fs_nmf_fit *fit, int64_t first, int64_t last, fs_array data, double scale, fs_array activations);
+    size_t (*statistics_count)(fs_nmf_shape shape);
+    /* Updates the activations of some groups once, and adds what `update` needs to `statistics`. */
+    void (*sweep)(fs_nmf_fit *fit, int64_t first, int64_t last, double *statistics, void *work);
+    /* Updates the basis from the statistics of all groups. */
+    void (*update)(fs_nmf_fit *fit, const double *statistics, void *work);
+    /* The divergence of some groups, or half of their squared error. */
+    double (*loss)(const fs_nmf_fit *fit, int64_t first, int64_t last, void *work);
+    /* Either may be NULL. */
+    void (*read)(const fs_nmf_fit *fit, float *components, float *activations);
 } fs_nmf_kernels;
 
 #endif

@@ -1,0 +1,50 @@
+/* Sums of products over frames: the one step in which lanes mix. */
+#include "nmf/basis.h"
+
+enum { LEFT = 3, RIGHT = 4 };
+
+/* totals[k] += the sum of the lanes of x[k] */
+FS_INLINE void add_four_sums(const vf x[RIGHT], double *totals) {
+    vf low = FS_SHUFFLE(x[0], x[1], FS_ZIP_LOW) + FS_SHUFFLE(x[0], x[1], FS_ZIP_HIGH);
+    vf high = FS_SHUFFLE(x[2], x[3], FS_ZIP_LOW) + FS_SHUFFLE(x[2], x[3], FS_ZIP_HIGH);
+    vf sums = FS_SHUFFLE(low, high, FS_PAIR_LOW) + FS_SHUFFLE(low, high, FS_PAIR_HIGH);
+    if (FS_LANES > 8) sums += FS_SHUFFLE(sums, sums, FS_SWAP_8);
+    if (FS_LANES > 4) sums += FS_SHUFFLE(sums, sums, FS_SWAP_4);
+    typedef double four_doubles __attribute__((vector_size(32), aligned(8), may_alias));
+    *(four_doubles *)totals += __builtin_convertvector(__builtin_shufflevector(sums, sums, 0, 1, 2, 3), four_doubles);
+}
+
+typedef struct {
+    size_t left, right, sums;
+} steps;
+
+FS_INLINE void add_block(const fs_line *left, int lines, const fs_line *right, int components, int64_t panels, steps step,
+                         double *sums) {
+    vf products[LEFT][RIGHT];
+    FS_UNROLL for (int i = 0; i < lines; i++) FS_UNROLL for (int k = 0; k < RIGHT; k++) products[i][k] = (vf){0};
+    for (; panels > 0; panels--, left += step.left, right += step.right) FS_HALVES(h) {
+        FS_UNROLL for (int k = 0; k < components; k++) {
+            FS_UNROLL for (int i = 0; i < lines; i++) products[i][k] += left[i].half[h] * right[k].half[h];
+        }
+    }
+    FS_UNROLL for (int i = 0; i < lines; i++) add_four_sums(products[i], sums + i * step.sums);
+}
+
+FS_INLINE void add_rows(const fs_line *left, int lines, const fs_line *right, int components, int64_t panels, steps step,
+                        double *sums) {
+    for (; components >= RIGHT; components -= RIGHT, right += RIGHT, sums += RIGHT)
+        add_block(left, lines, right, RIGHT, panels, step, sums);
+    if (components == 3) add_block(left, lines, right, 3, panels, step, sums);
+    if (components == 2) add_block(left, lines, right, 2, panels, step, sums);
+    if (components == 1) add_block(left, lines, right, 1, panels, step, sums);
+}
+
+void fs_add_products(const fs_line *left, int lines, const fs_line *right, int rank, int64_t panels, double *sums) {
+    const steps step = {fs_panel_step(lines), fs_panel_step(rank), fs_padded_rank(rank)};
+    for (int i = 0; i < lines; i += LEFT, sums += LEFT * step.sums) {
+        const int components = left == right ? (int)fs_least(rank, i + LEFT) : rank;
+        if (lines - i >= LEFT) add_rows(left + i, LEFT, right, components, panels, step, sums);
+        if (lines - i == 2) add_rows(left + i, 2, right, components, panels, step, sums);
+        if (lines - i == 1) add_rows(left + i, 1, right, components, panels, step, sums);
+    }
+}

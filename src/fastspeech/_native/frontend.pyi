@@ -1,0 +1,28 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+WINDOWS: tuple[str, ...]
+EDGES: tuple[str, ...]
+FILTERS: tuple[str, ...]
+ENERGIES: tuple[str | None, ...]
+FEATURES: tuple[str, ...]
+
+class Plan:
+    width: int
+    offset: int
+    frame_length: int
+    frame_shift: int
+    band_columns: int
+    chunk_frames: int
+    def __init__(self, **settings: Any) -> None: ...
+    def count_frames(self, samples: int) -> int: ...
+    def count_ready(self, samples: int) -> int: ...
+    def first_needed(self, frame: int) -> int: ...
+    def empty(self, frames: int) -> NDArray[np.float32]: ...
+    def join(self, kept: NDArray[Any], dropped: int, audio: NDArray[Any]) -> NDArray[np.float32]: ...
+    def fill(
+        self, values: NDArray[Any], origin: int, frames: int, first: int, out: NDArray[np.float32], row: int, count: int
+    ) -> None: ...
+    def extract(self, clips: list[NDArray[Any]]) -> list[NDArray[np.float32]]: ...
