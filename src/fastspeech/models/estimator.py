@@ -21,6 +21,9 @@ class Estimator:
     tuples or dicts of them. Attributes that start with an underscore are caches, such as plans.
     """
 
+    # A slot, because scikit-learn requires that predicting leaves __dict__ as it was.
+    __slots__ = ("__dict__", "__weakref__", "_built")
+
     @classmethod
     def _setting_names(cls) -> tuple[str, ...]:
         code = cls.__init__.__code__
@@ -69,10 +72,11 @@ class Estimator:
     def _derived(self, build: Callable[..., Built], *sources: Any) -> Built:
         """`build(*sources)`, remembered until a source changes, even in place. Sources are arrays, text or numbers."""
         key = [(item.shape, item.tobytes()) if isinstance(item, np.ndarray) else item for item in sources]
-        name = "_from_" + build.__name__
-        known = vars(self).get(name)
+        if not hasattr(self, "_built"):
+            self._built: dict[str, tuple[list[Any], Any]] = {}
+        known = self._built.get(build.__name__)
         if known is None or known[0] != key:
-            known = vars(self)[name] = key, build(*sources)
+            known = self._built[build.__name__] = key, build(*sources)
         return known[1]
 
     def __getstate__(self) -> dict[str, Any]:
