@@ -9,10 +9,10 @@ from typing import Any
 
 import click
 
-import fastspeech
 from fastspeech.cli.batch import Batch, takes_batch
 from fastspeech.errors import InputError
 from fastspeech.features.extractor import Extractor
+from fastspeech.features.filter_bank import MelFilterBank
 from fastspeech.features.mfcc import MFCC
 from fastspeech.io.feature_files import SUFFIXES, kaldi_key, write_features, write_scp
 from fastspeech.io.recordings import Recording
@@ -51,7 +51,7 @@ def features(
 
 
 def _configured(preset: str | None, kind: str | None, sample_rate: int | None, n_jobs: int | None) -> Extractor:
-    chosen: Any = fastspeech.MelFilterBank if kind == "mel" else MFCC
+    chosen: Any = MelFilterBank if kind == "mel" else MFCC
     settings = {"n_jobs": n_jobs} | ({} if sample_rate is None else {"sample_rate": sample_rate})
     return (chosen.preset(preset, **settings) if preset else chosen(**settings)).fit([])
 

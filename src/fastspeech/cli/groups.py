@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import sys
 from importlib import import_module
-from typing import Any
 
 import click
 
@@ -15,7 +14,7 @@ from fastspeech.errors import FastspeechError
 
 
 class LazyGroup(click.Group):
-    """Imports a command only when it is asked for. `homes` gives each as "module.function", in the order of the help."""
+    """Imports a command only when it is asked for. `homes` gives each as "module.function"."""
 
     def __init__(self, name: str, help: str, homes: dict[str, str]) -> None:
         super().__init__(name, help=help, context_settings={"help_option_names": ["-h", "--help"]})
@@ -34,10 +33,10 @@ class LazyGroup(click.Group):
 class _Program(LazyGroup):
     """Turns whatever ends a command early into one line and an exit status."""
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def invoke(self, ctx: click.Context) -> None:
         try:
             with console.attached():
-                return super().invoke(ctx)
+                super().invoke(ctx)
         except BrokenPipeError:
             # Otherwise Python complains as it flushes standard output on its way out.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -47,9 +46,10 @@ class _Program(LazyGroup):
             ctx.exit(130)
         except MemoryError:
             console.error("Out of memory. Use fewer or shorter recordings, or fewer --jobs.")
+            ctx.exit(1)
         except (FastspeechError, OSError) as error:
             console.error(error)
-        ctx.exit(1)
+            ctx.exit(1)
 
 
 train = LazyGroup(

@@ -56,7 +56,7 @@ def write_annotation(path: StrPath, annotation: Annotation) -> None:
     if suffix == ".lab":
         tier = choose_tier(annotation, None, name)
         return write_text(path, format_htk(tidied(tier, tier.start, tier.end, name)))
-    extents = [(tier.start, tier.end) for tier in [annotation, *annotation]]  # type: ignore[attr-defined]
+    extents = [(annotation.start, annotation.end), *((tier.start, tier.end) for tier in annotation)]
     start, end = min(start for start, _ in extents), max(end for _, end in extents)
     if not (annotation.tiers and -math.inf < start < end < math.inf):
         raise InputError(f"{name}: Praat cannot open a TextGrid without a tier or a duration. Give it both.")

@@ -23,7 +23,7 @@ BLOCK_SAMPLES = 1 << 20
 
 # What ffmpeg, arecord, SoX and others put for a length that they cannot know, when they write to a pipe.
 _UNKNOWN_SIZES = {0xFFFFFFFF, 0x80000000, 0x7FFFFFFF, 0x7FFFF000, 0x7F000008}
-_PLAIN_WAV_TYPES = {(1, 16): np.dtype("<i2"), (1, 32): np.dtype("<i4"), (3, 32): np.dtype("<f4")}
+_PLAIN_WAV_TYPES = {(1, 16): "<i2", (1, 32): "<i4", (3, 32): "<f4"}
 _SHORTFALL = r"(?m)^\s*(?:data|SSND|Data Size|riff|Riff size)\s*: (\d+) \(should be (\d+)\)"
 
 
@@ -97,7 +97,7 @@ def open_sound(path: StrPath) -> Sound:
 class _PlainWav(Sound):
     """Uncompressed WAV needs no decoder, and loading libsndfile would outlast a short command's work."""
 
-    dtype: np.dtype[Any]
+    dtype: str
 
     @classmethod
     def open(cls, file: BinaryIO, name: str, head: bytes) -> Self | None:
@@ -105,7 +105,7 @@ class _PlainWav(Sound):
             return None
         fmt_size, coding, channels, rate, _, frame_bytes, bits = struct.unpack_from("<IHHIIHH", head, 16)
         dtype = _PLAIN_WAV_TYPES.get((coding, bits))
-        if dtype is None or not 0 < channels <= 1024 or frame_bytes != channels * dtype.itemsize:
+        if dtype is None or not 0 < channels <= 1024 or frame_bytes != channels * bits // 8:
             return None
         start = 20 + fmt_size
         while start + 8 <= len(head):

@@ -117,7 +117,7 @@ def _from_manifest(manifest: str, folders: _Folders) -> list[Recording]:
         if recording.annotation:
             recording.annotation = folders.resolve(base, recording.annotation)
         if recording.transcript and _split_suffix(recording.transcript)[1] in _TRANSCRIPTS:
-            recording.transcript, recording.transcript_file = None, folders.resolve(base, recording.transcript)
+            recording.transcript, recording.transcript_file = None, folders.resolve(base, row["transcript"])
         recordings.append(recording)
     if not recordings:
         raise InputError(f"{manifest}: the manifest has no rows under its header. Add a row for each recording.")

@@ -151,7 +151,7 @@ def _on_backend(work: Callable[[Item], Result], batches: Sequence[Item]) -> Iter
     import joblib
 
     # joblib scatters large arguments to one Dask worker, and they would die with it. A function goes by the scheduler.
-    tasks = ((partial(_as_worker, work, batch), (), {}) for batch in batches)
+    tasks: Iterator[Any] = ((partial(_as_worker, work, batch), (), {}) for batch in batches)
     return joblib.Parallel(return_as="generator", batch_size=1)(tasks)
 
 
