@@ -1,8 +1,69 @@
+/* A small residual network of dilated convolutions over sequences of frames, and what trains it.
+ *
+ * The weights are one array that holds a matrix for each layer, with the layer's biases as its last row:
+ *   (inputs + 1, width); then (3 * width + 1, width) for each dilation; then (width + 1, padded outputs).
+ * The outputs are `classes` log-probabilities and then `events` independent log-odds. */
 #ifndef FS_NETWORK_H
 #define FS_NETWORK_H
 
+#include <stddef.h>
+#include <stdint.h>
+
+/* The width is a multiple of FS_NETWORK_STEP, and the last layer is padded to one. */
+enum { FS_NETWORK_STEP = 16, FS_NETWORK_MAX_BLOCKS = 16 };
+
 typedef struct {
-    int unwritten;
+    int inputs, width, classes, events, blocks;
+    int dilations[FS_NETWORK_MAX_BLOCKS];
+} fs_network;
+
+/* Sequences one after another. Nothing reaches from one into the next. */
+typedef struct {
+    const float *frames; /* (sum of lengths, inputs) */
+    const int32_t *lengths;
+    int count, longest;
+} fs_network_batch;
+
+typedef struct {
+    const int32_t *classes; /* one a frame */
+    const float *events;    /* (frames, events), from 0 to 1 */
+    float dropout;
+    uint32_t seed;
+} fs_network_lesson;
+
+/* One layer and its optimiser's state. */
+typedef struct {
+    int rows, columns;
+    float *weights, *momentum;
+    const float *gradients; /* `parts` matrices to be added, `stride` floats apart */
+    int parts;
+    size_t stride;
+} fs_network_layer;
+
+/* A piece of a table of frames, read between its rows and between its columns. */
+typedef struct {
+    double first_row, row_step;
+    int rows;
+    const float *columns; /* where each column is read */
+    const float *floors, *offsets;
+} fs_network_crop;
+
+typedef struct {
+    size_t (*workspace_bytes)(const fs_network *network, int longest);
+    /* outputs is (frames, classes + events). */
+    void (*predict)(const fs_network *network, const float *weights, fs_network_batch batch, float *outputs,
+                    void *workspace);
+    /* Sets `gradient` to that of the cross-entropy summed over frames, and returns the classes' part of the sum. */
+    double (*gradient)(const fs_network *network, const float *weights, fs_network_batch batch, fs_network_lesson lesson,
+                       float *gradient, void *workspace);
+    size_t (*step_bytes)(int rows, int columns);
+    /* Muon: Nesterov momentum with its singular values all brought near 1. */
+    void (*orthogonal_step)(fs_network_layer layer, float rate, float decay, void *workspace);
+    /* Adam, without the correction of its first steps. `squares` has the layer's shape. */
+    void (*adam_step)(fs_network_layer layer, float *squares, float rate);
+    /* Interpolates, raises to the floors and adds the offsets. Positions lie inside the table, short of its last row
+     * and column. */
+    void (*crop)(const float *table, int columns, fs_network_crop crop, float *out);
 } fs_network_kernels;
 
 #endif

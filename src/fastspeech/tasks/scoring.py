@@ -169,6 +169,10 @@ class TierScores:
             if partner and item is not truth[-1]:
                 errors.ends.append(partner.end - item.end)
 
+    @property
+    def phoneme_error(self) -> float | None:
+        return _share(self.edits, self.phonemes)
+
     def detection(self, tolerance_ms: int = 20) -> dict[str, float | None]:
         return detection(self.pairs[tolerance_ms], self.reference_boundaries, self.found_boundaries)
 
@@ -182,7 +186,7 @@ class TierScores:
             "tolerances_ms": {str(ms): self.detection(ms) for ms in TOLERANCES_MS},
             "deviation": deviation(self.nearest, frame_shift),
             "phonemes": self.phonemes,
-            "phoneme_error": _share(self.edits, self.phonemes),
+            "phoneme_error": self.phoneme_error,
             "groups": {
                 name: {
                     "segments": errors.segments,

@@ -1,0 +1,34 @@
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Floats = NDArray[np.float32]
+_Ints = NDArray[np.int32]
+
+MAX_WIDTH: int
+MAX_COLUMNS: int
+MAX_LENGTH: int
+
+class Layout:
+    shapes: list[tuple[int, int]]
+    offsets: list[int]
+    size: int
+    def __init__(self, inputs: int, width: int, classes: int, events: int, dilations: Sequence[int]) -> None: ...
+    def predict(self, weights: _Floats, frames: _Floats, lengths: _Ints) -> _Floats: ...
+    def gradient(
+        self,
+        weights: _Floats,
+        frames: _Floats,
+        lengths: _Ints,
+        classes: _Ints,
+        events: _Floats,
+        dropout: float,
+        seed: int,
+        out: _Floats,
+    ) -> float: ...
+    def step(self, index: int, state: _Floats, gradients: _Floats, rate: float, decay: float) -> None: ...
+
+def crops(
+    frames: _Floats, first_rows: NDArray[np.float64], row_steps: NDArray[np.float64], rows: _Ints, bands: _Floats
+) -> _Floats: ...

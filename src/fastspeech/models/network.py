@@ -1,0 +1,121 @@
+"""A small convolutional network that labels each frame of a sequence."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastspeech._native.network import Layout
+from fastspeech._native.threads import map_chunks
+from fastspeech.models.checks import random_generator, require_shape
+from fastspeech.models.estimator import Estimator
+from fastspeech.progress import report
+
+HIDDEN_RATE = 0.03
+OUTPUT_RATE = 0.004
+WEIGHT_DECAY = 0.3
+WARM_UP_STEPS = 10
+COOL_DOWN_SHARE = 0.7
+
+
+class Batch(NamedTuple):
+    """Sequences one after another, and what the network should say about each frame."""
+
+    frames: NDArray[np.float32]  # (frames, inputs)
+    lengths: NDArray[np.int32]  # (sequences,)
+    classes: NDArray[np.int32]  # (frames,)
+    events: NDArray[np.float32]  # (frames, events), from 0 to 1
+
+
+class FrameNetwork(Estimator):
+    """A rectified input layer, a residual convolution of three taps for each dilation, and a linear output layer.
+
+    Each frame gets the log-probabilities of `n_classes` classes, and then the log-odds of `n_events` independent events.
+    """
+
+    def __init__(
+        self,
+        n_inputs: int,
+        n_classes: int,
+        n_events: int,
+        width: int = 64,
+        dilations: Sequence[int] = (1, 2, 4, 8, 16, 1),
+        dropout: float = 0.0,
+    ) -> None:
+        self.n_inputs = n_inputs
+        self.n_classes = n_classes
+        self.n_events = n_events
+        self.width = width
+        self.dilations = dilations
+        self.dropout = dropout
+
+    @cached_property
+    def _layout(self) -> Layout:
+        return Layout(self.n_inputs, self.width, self.n_classes, self.n_events, self.dilations)
+
+    @property
+    def reach(self) -> int:
+        """How many frames on each side an output depends on."""
+        return sum(self.dilations)
+
+    def fit(
+        self,
+        steps: Iterable[Sequence[Callable[[], Batch]]],
+        n_steps: int,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> Self:
+        """Take `n_steps` steps of gradient descent. Each step is a few parts, which threads make and learn from."""
+        layout, random = self._layout, random_generator(random_state)
+        state = np.zeros((3, layout.size), np.float32)
+        state[0] = self._first_weights(random)
+        gradients = np.empty((0, layout.size), np.float32)
+        last = len(layout.shapes) - 1
+
+        def learn(job: tuple[Callable[[], Batch], int, NDArray[np.float32]]) -> float:
+            make, seed, out = job
+            return layout.gradient(state[0], *make(), self.dropout, seed, out)
+
+        def update(layer: int) -> None:
+            layout.step(layer, state, gradients, pace * (OUTPUT_RATE if layer == last else HIDDEN_RATE), WEIGHT_DECAY)
+
+        for step, parts in zip(range(n_steps), steps, strict=False):
+            if len(parts) != len(gradients):
+                gradients = np.empty((len(parts), layout.size), np.float32)
+            seeds = random.integers(2**32, size=len(parts)).tolist()
+            map_chunks(learn, list(zip(parts, seeds, gradients, strict=True)), n_jobs)
+            pace = min((step + 1) / WARM_UP_STEPS, 1, (1 - step / n_steps) / COOL_DOWN_SHARE)
+            map_chunks(update, [*range(1, last), 0, last], n_jobs)
+            report("Training the network", step + 1, n_steps)
+        self.weights_ = state[0].copy()
+        return self
+
+    def _first_weights(self, random: np.random.Generator) -> NDArray[np.float32]:
+        gains = [1.0] + [0.7] * len(self.dilations) + [0.1]
+        layers = [random.standard_normal(shape, np.float32) for shape in self._layout.shapes]
+        for layer, gain in zip(layers, gains, strict=True):
+            layer *= gain / np.sqrt(len(layer))
+            layer[-1] = 0
+        layers[-1][-1, self.n_classes :] = -3  # Events are rare.
+        return np.concatenate([layer.ravel() for layer in layers])
+
+    def predict(self, frames: NDArray[np.float32], n_jobs: int | None = None, block: int = 750) -> NDArray[np.float32]:
+        """(frames, classes + events) for one sequence. It is computed in blocks that fit the processor's cache."""
+
+        def compute(start: int) -> NDArray[np.float32]:
+            before = min(start, self.reach)
+            seen = frames[start - before : start + block + self.reach]
+            return self._layout.predict(self.weights_, seen, np.array([len(seen)], np.int32))[before : before + block]
+
+        if len(frames) <= block:
+            return compute(0)
+        return np.concatenate(map_chunks(compute, range(0, len(frames), block), n_jobs))
+
+    def _check_loaded(self) -> None:
+        require_shape("weights_", self.weights_, (self._layout.size,))
+        if self.weights_.dtype != np.float32:
+            raise ValueError("The weights are not float32.")

@@ -1,0 +1,142 @@
+"""What the sound says about each frame: its label, and where a boundary may lie. It knows nothing of label order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastspeech.errors import InputError
+from fastspeech.features.filter_bank import MelFilterBank
+from fastspeech.io.annotations import require_within
+from fastspeech.io.audio import Audio
+from fastspeech.models.checks import random_generator, require_shape
+from fastspeech.models.estimator import Estimator
+from fastspeech.models.network import FrameNetwork
+from fastspeech.tasks.corpus import map_files
+from fastspeech.tasks.segmentation import examples, lessons
+from fastspeech.tasks.segmentation.blocks import Block, feature_blocks, with_context
+from fastspeech.tasks.segmentation.lessons import PHASES, PLACES, SPECTRA_PER_FRAME, Lessons, Piece
+
+FRAME_SHIFT = 0.01
+DEFAULT_MAX_FRAMES = 600_000
+MOST_ROUNDS = 60  # over the training frames
+FEWEST_STEPS = 100
+
+_SPECTRUM_SHIFT = FRAME_SHIFT / SPECTRA_PER_FRAME
+_FLOOR = 1e-7  # under the level of the loud frames
+_FAINTEST_LEVEL = 0.01  # of the loudest block so far, so that a long pause is not taken for quiet speech
+_SHORTEST_PIECE = 8
+_REACH = np.arange(-6, 6)  # the places around a frame's edge that a boundary may move to
+
+
+class PhoneEvidence(Estimator):
+    """A network over mel spectra. Frame `i` spans `i` to `i + 1` times FRAME_SHIFT.
+
+    A frame's row holds log-probabilities, in column `PHASES * label + phase`, for the opening, middle and closing
+    phase of each of `labels_`. Its last PLACES columns are the log-odds of a boundary near each quarter of the frame.
+    """
+
+    def __init__(self, max_frames: int | None = None, random_state: Any = None, n_jobs: int | None = None) -> None:
+        self.max_frames = max_frames
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, clips: Iterable[Audio], tiers: Iterable[Any]) -> Self:
+        given = [examples.relabelled(each, each.tier.labels) for each in examples.examples(clips, tiers)]
+        return self.learn(examples.annotated(given))
+
+    def learn(self, given: Sequence[examples.Example]) -> Self:
+        labels, budget = examples.inventory(given), self.max_frames or DEFAULT_MAX_FRAMES
+        random = random_generator(self.random_state)
+        bank = MelFilterBank(frame_length_ms=15.0, frame_shift_ms=5.0, window="hann", n_mels=24, fmin=50.0, fmax=7800.0)
+        bank.remove_dc = True
+        cut = partial(_pieces, bank, {label: index for index, label in enumerate(labels)}, self.n_jobs)
+        chosen = examples.within_budget(given, budget * FRAME_SHIFT, random)
+        pieces = [piece for each in map_files(cut, chosen, self.n_jobs, "Computing features") for piece in each]
+        supply = Lessons(pieces, random)
+        counts = np.bincount(supply.classes(np.arange(len(supply.table)) + 0.5), minlength=PHASES * len(labels))
+        step = lessons.PARTS * lessons.PART_FRAMES
+        wanted = max(MOST_ROUNDS * len(supply.table) // SPECTRA_PER_FRAME, FEWEST_STEPS * step)
+        network = FrameNetwork(SPECTRA_PER_FRAME * bank.width, len(counts), PLACES)
+        network.fit(supply.steps(), max(min(wanted, budget) // step, 1), random, self.n_jobs)
+        self.labels_, self.bank_, self.network_, self.counts_ = labels, bank, network, counts.reshape(-1, PHASES)
+        return self
+
+    def blocks(self, audio: Audio) -> Iterator[Block]:
+        """The rows of a recording of any length, in blocks."""
+        inputs = (
+            Block(lessons.as_inputs(spectra), seconds) for spectra, seconds in _spectra(self.bank_, audio, self.n_jobs)
+        )
+        for (rows, seconds), own in with_context(inputs, self.network_.reach):
+            yield Block(self.network_.predict(rows, self.n_jobs)[own], seconds)
+
+    def __call__(self, audio: Audio) -> Block:
+        """All the rows of a recording, and its duration."""
+        blocks = list(self.blocks(audio))
+        return Block(np.concatenate([block.rows for block in blocks]), blocks[-1].seconds)
+
+    def phase_columns(self) -> NDArray[np.intp]:
+        """(labels, PHASES): each phase's column; its label's commonest phase stands in for one never seen."""
+        phases = np.where(self.counts_ > 0, np.arange(PHASES), self.counts_.argmax(axis=1)[:, None])
+        return phases + PHASES * np.arange(len(phases))[:, None]
+
+    def _check_loaded(self) -> None:
+        require_shape("counts_", self.counts_, (len(self.labels_), PHASES), "i")
+        bank, network = self.bank_, self.network_
+        if not (isinstance(bank, MelFilterBank) and isinstance(network, FrameNetwork)) or self.counts_.min() < 0:
+            raise ValueError("the evidence has parts of the wrong kind")
+        sizes = (network.n_inputs, network.n_classes, network.n_events, bank.frame_shift, bank.log)
+        if sizes != (SPECTRA_PER_FRAME * bank.width, self.counts_.size, PLACES, _SPECTRUM_SHIFT, False):
+            raise ValueError("the network does not fit its features or labels")
+
+
+def place_boundaries(rows: NDArray[np.float32], frames: NDArray[np.intp]) -> NDArray[np.float64]:
+    """Move boundaries from the starts of these frames to where the odds put them, within 15 ms. Gives seconds."""
+    places = np.clip(frames[:, None] * PLACES + _REACH, 0, len(rows) * PLACES - 1)
+    odds = rows[places // PLACES, places % PLACES - PLACES].astype(np.float64)
+    # Cubed, so that the peak outweighs the slopes. A neighbour's half of the way is left to it.
+    weights = (1 + np.exp(-odds.clip(-50, 50))) ** -3
+    halfway = np.concatenate([[-np.inf], (frames[1:] + frames[:-1]) * PLACES / 2, [np.inf]])[:, None]
+    weights *= (places >= halfway[:-1][: len(frames)]) & (places < halfway[1:][: len(frames)])
+    return ((weights * places).sum(axis=1) / weights.sum(axis=1) + 0.5) * (FRAME_SHIFT / PLACES)
+
+
+def _spectra(bank: MelFilterBank, audio: Audio, n_jobs: int | None) -> Iterator[Block]:
+    """Log spectra, relative to each block's loud frames. Spectrum `i` is centred on `i + 0.5` shifts."""
+    loudest = 1e-25
+    for (rows, seconds), own in with_context(feature_blocks(bank, audio, n_jobs), 1):
+        # A window of three shifts is centred one shift late, so each block starts with the spectrum before it.
+        count = own.stop - own.start
+        if own.stop == len(rows):
+            count = max(count + 2 + count % 2, SPECTRA_PER_FRAME)
+        powers = rows.take(np.arange(own.start - 1, own.start - 1 + count), axis=0, mode="clip")
+        totals, rank = powers.sum(axis=1), int(0.97 * count)
+        totals.partition(rank)
+        loudest = max(loudest, float(totals[rank]), 1e-3 * float(totals[rank:].max()))
+        powers *= 1 / max(float(totals[rank]), _FAINTEST_LEVEL * loudest)
+        powers += _FLOOR
+        yield Block(np.log(powers, out=powers), seconds)
+
+
+def _pieces(bank: MelFilterBank, numbers: dict[str, int], n_jobs: int | None, example: examples.Example) -> list[Piece]:
+    audio, tier, source = example
+    edges, labels = examples.edges_of(tier) / _SPECTRUM_SHIFT, np.array([numbers[label] for label in tier.labels])
+    pieces, origin, seconds = [], 0, 0.0
+    for block in _spectra(bank, audio, n_jobs):
+        # Only what the tier covers is learned from.
+        first, stop = (max(round(time / _SPECTRUM_SHIFT) - origin, 0) for time in (tier.start, tier.end))
+        if len(kept := block.rows[first:stop]):
+            shifted = edges - (origin + first)
+            inside = slice(shifted.searchsorted(0, "right") - 1, shifted.searchsorted(len(kept)))
+            if len(kept) < _SHORTEST_PIECE:
+                kept = np.pad(kept, ((0, _SHORTEST_PIECE - len(kept)), (0, 0)), "edge")
+            pieces.append(Piece(kept, shifted[inside.start : inside.stop + 1], labels[inside]))
+        origin, seconds = origin + len(block.rows), block.seconds
+    require_within(tier, seconds, source)
+    if not pieces:
+        raise InputError(f"{source}: its tier covers none of its audio. Check that the two belong together.")
+    return pieces

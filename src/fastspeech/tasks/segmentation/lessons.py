@@ -1,0 +1,139 @@
+"""What the network learns from: labelled spectra, cut into crops that each get another pace, voice and channel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastspeech._native.network import crops
+from fastspeech.models.network import Batch
+
+# A frame is two spectra. It has one of three classes for each label, and four places where a boundary may lie.
+SPECTRA_PER_FRAME = 2
+PHASES = 3
+PLACES = 4
+
+# Lengths below are in spectra, unless they say frames.
+LONGEST_EDGE_PHASE = 6.0
+BOUNDARY_SPREAD = 1.6
+LONGEST_CROP_FRAMES = 150
+PARTS = 4
+PART_FRAMES = 300
+
+PACE_CHANGE = 0.2
+BAND_SHIFT = 1.0
+COLOURING = 0.7
+NOISY_SHARE = 0.0
+NARROW_SHARE = 0.0
+MEAN_SHARE = 0.5
+INPUT_SCALE = 0.4
+
+
+def centring(means: NDArray[np.float32]) -> NDArray[np.float32]:
+    """What is added to a recording's spectra. Its mean holds both the channel and the speech, so only part goes."""
+    return -7.0 * (MEAN_SHARE - 1) - MEAN_SHARE * means
+
+
+def as_inputs(spectra: NDArray[np.float32]) -> NDArray[np.float32]:
+    """The network's frames for spectra that are left as they are."""
+    return ((spectra + centring(spectra.mean(axis=0))) * INPUT_SCALE).reshape(-1, SPECTRA_PER_FRAME * spectra.shape[1])
+
+
+class Piece(NamedTuple):
+    """A stretch of speech. Spectrum `i` spans `i` to `i + 1` on the scale of `edges`."""
+
+    spectra: NDArray[np.float32]  # (spectra, bands)
+    edges: NDArray[np.float64]  # (segments + 1,); infinite where a segment goes on past the piece
+    labels: NDArray[np.intp]  # (segments,)
+
+
+class Lessons:
+    """An endless, seeded supply of training steps. All pieces lie on one time line."""
+
+    def __init__(self, pieces: Sequence[Piece], random: np.random.Generator) -> None:
+        self.random = random
+        self.sizes = np.array([len(piece.spectra) for piece in pieces])
+        self.origins = np.cumsum(self.sizes) - self.sizes
+        self.means = np.array([piece.spectra.mean(axis=0) for piece in pieces])
+        self.table = np.concatenate([piece.spectra for piece in pieces])
+        placed = list(zip(pieces, self.origins, strict=True))
+        self.starts = np.concatenate([piece.edges[:-1] + origin for piece, origin in placed])
+        self.ends = np.concatenate([piece.edges[1:] + origin for piece, origin in placed])
+        self.first_rows = np.concatenate([piece.edges[:-1].clip(0, len(piece.spectra)) + at for piece, at in placed])
+        self.labels = np.concatenate([piece.labels for piece in pieces])
+
+    def classes(self, times: NDArray[np.float64]) -> NDArray[np.int32]:
+        """The label at each time, and whether this is its opening, middle or closing phase."""
+        segments = np.searchsorted(self.first_rows, times, "right") - 1
+        starts, ends = self.starts[segments], self.ends[segments]
+        edge = np.minimum((ends - starts) / 3, LONGEST_EDGE_PHASE)
+        return (self.labels[segments] * PHASES + (times > starts + edge) + (times > ends - edge)).astype(np.int32)
+
+    def steps(self) -> Iterator[list[Callable[[], Batch]]]:
+        parts = self._parts()
+        while True:
+            yield [next(parts) for _ in range(PARTS)]
+
+    def _parts(self) -> Iterator[Callable[[], Batch]]:
+        """Rounds over the speech in random order. Parts are of one size, so that threads finish together."""
+        longest = LONGEST_CROP_FRAMES * SPECTRA_PER_FRAME
+        turns = np.repeat(np.arange(len(self.sizes)), np.ceil(self.sizes / longest).astype(int))
+        while True:
+            rounds = -(-50 * PART_FRAMES * SPECTRA_PER_FRAME // len(self.table))
+            chosen = np.concatenate([self.random.permutation(turns) for _ in range(rounds)])
+            firsts, paces, frames = self._spans(chosen)
+            bands = self._bands(chosen)
+            starts = np.cumsum(frames) - frames
+            for begin in range(0, frames.sum() - PART_FRAMES + 1, PART_FRAMES):
+                end = begin + PART_FRAMES
+                own = slice(np.searchsorted(starts, begin, "right") - 1, np.searchsorted(starts, end))
+                skipped = np.maximum(begin - starts[own], 0)
+                lengths = (np.minimum(frames[own], end - starts[own]) - skipped).astype(np.int32)
+                first_rows = firsts[own] + skipped * SPECTRA_PER_FRAME * paces[own]
+                yield partial(self._batch, first_rows, paces[own], lengths, bands[own])
+
+    def _spans(self, chosen: NDArray[np.intp]) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.intp]]:
+        """Each crop's first row, rows a spectrum, and frames."""
+        room = self.sizes[chosen] - 1.01
+        paces = np.exp(self.random.uniform(-PACE_CHANGE, PACE_CHANGE, len(chosen)))
+        frames = np.minimum((room / paces + 1) // SPECTRA_PER_FRAME, LONGEST_CROP_FRAMES).astype(np.intp)
+        span = (frames * SPECTRA_PER_FRAME - 1) * paces
+        # Crops may start outside the piece and are then pushed in, or its ends would hardly ever be seen.
+        slack = np.minimum(room - span, span) / 2
+        firsts = np.clip(self.random.uniform(-slack, room - span + slack), 0, room - span)
+        return self.origins[chosen] + firsts, paces, frames
+
+    def _bands(self, chosen: NDArray[np.intp]) -> NDArray[np.float32]:
+        """(crops, 3, bands): where each band is read, the noise under it, and what is added to it."""
+        count, width = len(chosen), self.table.shape[1]
+        band = np.arange(width)
+        shifts = self.random.uniform(-BAND_SHIFT, BAND_SHIFT, (count, 1)) * np.minimum(4 * band / width, 1)
+        sources = np.clip(band + shifts, 0, width - 1.001)
+        curves = np.cos(np.arange(4)[:, None] * np.pi * (band + 0.5) / width)
+        colour, noise = (self.random.standard_normal((2, count, len(curves), 1)) * curves).sum(axis=2)
+        noisy = self.random.random((count, 1)) < NOISY_SHARE
+        floors = np.where(noisy, self.random.uniform(-11, -6, (count, 1)) + noise, -100)
+        means = np.maximum(self.means[chosen], floors)
+        return np.stack([sources, floors, COLOURING * colour + centring(means)], axis=1).astype(np.float32)
+
+    def _batch(
+        self,
+        first_rows: NDArray[np.float64],
+        paces: NDArray[np.float64],
+        lengths: NDArray[np.int32],
+        bands: NDArray[np.float32],
+    ) -> Batch:
+        spectra = crops(self.table, first_rows, paces, lengths * np.int32(SPECTRA_PER_FRAME), bands)
+        spectra *= INPUT_SCALE
+        pace = paces.repeat(lengths)
+        frame = np.arange(len(pace)) - (np.cumsum(lengths) - lengths).repeat(lengths)
+        centres = first_rows.repeat(lengths) + 0.5 + (frame * SPECTRA_PER_FRAME + 0.5) * pace
+        places = centres[:, None] + pace[:, None] * ((np.arange(PLACES) + 0.5) / PLACES - 0.5) * SPECTRA_PER_FRAME
+        segments = np.searchsorted(self.first_rows, centres, "right")[:, None] - 1
+        distances = np.minimum(abs(places - self.starts[segments]), abs(places - self.ends[segments]))
+        nearness = np.exp(-0.5 * np.minimum(distances / BOUNDARY_SPREAD, 8) ** 2).astype(np.float32)
+        return Batch(spectra.reshape(len(pace), -1), lengths, self.classes(centres), nearness)
