@@ -20,7 +20,9 @@ from fastspeech.tasks.segmentation.segmenter import RECIPES, PhoneSegmenter, dou
 if TYPE_CHECKING:
     from fastspeech.experiments.segmentation import Reproduction
 
-_tier_option = click.option("--tier", metavar="NAME", help="The tier to learn from.  [default: phones, or the only one]")
+_tier_option = click.option(
+    "--tier", metavar="NAME", help="The tier to learn from.  [default: phones, or the only one]"
+)
 _groups_option = click.option(
     "--groups", metavar="FILE|hangul", help="Each label's group: a file of two columns, or Korean syllable places."
 )
@@ -137,7 +139,10 @@ def print_scores(summary: dict[str, Any]) -> None:
     measures = ("precision", "recall", "f1", "r_value")
     console.echo_table(
         ["Within", "Precision", "Recall", "F1", "R-value"],
-        [[f"{ms} ms", *(_shown(each[name], ".3f") for name in measures)] for ms, each in summary["tolerances_ms"].items()],
+        [
+            [f"{ms} ms", *(_shown(each[name], ".3f") for name in measures)]
+            for ms, each in summary["tolerances_ms"].items()
+        ],
         "Boundaries, each paired at most once",
     )
     rows = [["Any boundary, to the nearest", *_deviation_cells(summary["deviation"]), ""]]

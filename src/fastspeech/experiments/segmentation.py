@@ -72,7 +72,9 @@ class Reproduction:
             "tested": self.tested,
             "training_seconds": self.training_seconds,
             "f1": {method: scores.detection()["f1"] for method, scores in self.scores.items()},
-            "deviation": {method: {group: self.deviation(method, group) for group in self.groups} for method in self.scores},
+            "deviation": {
+                method: {group: self.deviation(method, group) for group in self.groups} for method in self.scores
+            },
             "phoneme_error_percent": {name: self.errors(*key) for key, name in _ERROR_ROWS.items()},
             "published": {"deviation_frames": PUBLISHED_DEVIATIONS, "phoneme_error_percent": PUBLISHED_ERRORS},
         }
@@ -82,8 +84,12 @@ class Reproduction:
         header = ["", *self.groups, *(f"published {group}" for group in GROUPS)]
         rows = []
         for method, published in PUBLISHED_DEVIATIONS.items():
-            ours = [(each["mean_frames"], each["sd_frames"]) for each in map(partial(self.deviation, method), self.groups)]
-            rows.append([method, *("-" if mean is None else f"{mean:.2f} ({sd:.2f})" for mean, sd in [*ours, *published])])
+            ours = [
+                (each["mean_frames"], each["sd_frames"]) for each in map(partial(self.deviation, method), self.groups)
+            ]
+            rows.append(
+                [method, *("-" if mean is None else f"{mean:.2f} ({sd:.2f})" for mean, sd in [*ours, *published])]
+            )
         yield "Deviation from the reference boundaries, in frames of 3.75 ms: mean (SD)", header, rows
         rows = []
         for (segments, labeller), name in _ERROR_ROWS.items():
@@ -149,7 +155,9 @@ def _run(
         by_start = {item.start: item.label for item in found[labeller]}
         names[method, labeller] = [match and by_start[match.start] for match in matches]
     if method == "SVM":
-        classes = [class_name(segmenter.groups_, item.label, place.label) for item, place in zip(tier, truth, strict=True)]
+        classes = [
+            class_name(segmenter.groups_, item.label, place.label) for item, place in zip(tier, truth, strict=True)
+        ]
         edges = np.array([*(item.start for item in tier), tier.end])
         for labeller, numbers in model.name_segments(blocks, edges, classes if grouped else None).items():
             names["reference", labeller] = [segmenter.class_labels_[number] for number in numbers]
@@ -172,7 +180,7 @@ def _tally(
 ) -> None:
     result.scores[method].add(tier, phones, (truth, guess))
     for at, (item, place) in enumerate(zip(tier, truth, strict=True)):
-        if item.label not in SILENCES and place.label:
+        if item.label not in SILENCES and place.label not in SILENCES:
             result.phonemes[place.label] += method == "SVM"
             for key, given in names.items():
                 result.mistakes[key][place.label] += given[at] != item.label

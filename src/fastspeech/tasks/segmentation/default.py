@@ -90,7 +90,12 @@ class NetworkRecipe(Estimator):
         for label, (opening, middle, closing) in enumerate(self.evidence_.phase_columns()):
             # One state a frame of the label's shortest duration. Its first frame answers for the boundary.
             count = int(np.clip(0.7 * order.shortest_[label] / FRAME_SHIFT, 3, LONGEST_CHAIN))
-            columns = [self.evidence_.counts_.size + label, *[opening] * min(count - 3, 1), *[middle] * max(count - 3, 1), closing]
+            columns = [
+                self.evidence_.counts_.size + label,
+                *[opening] * min(count - 3, 1),
+                *[middle] * max(count - 3, 1),
+                closing,
+            ]
             spare = max(order.typical_[label] / FRAME_SHIFT - count, 1) / (count - 1)
             stay, leave = DURATION_WEIGHT * np.log([spare / (1 + spare), 1 / (1 + spare)])
             chains.append(Chain(columns, [-np.inf] + [stay] * (count - 1), [0] + [leave] * (count - 1)))
@@ -133,7 +138,9 @@ class _Tracer:
         self.rows, self.origin = self.rows[dropped:], self.origin + dropped
 
     def segments(self, seconds: float) -> Segments:
-        self.found.append((np.array([seconds]), np.array([], np.intp), np.array([self.settled]), np.array([self.total])))
+        self.found.append(
+            (np.array([seconds]), np.array([], np.intp), np.array([self.settled]), np.array([self.total]))
+        )
         edges, labels, frames, totals = map(np.concatenate, zip(*self.found, strict=True))
         edges[0] = 0
         edges[-2] = min(edges[-2], (edges[max(len(edges) - 3, 0)] + 9 * seconds) / 10)

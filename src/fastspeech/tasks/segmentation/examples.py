@@ -50,10 +50,13 @@ def examples(clips: Iterable[Audio], tiers: Iterable[Any], name: str | None = No
         raise InputError("Give a list of clips and a list of their tiers, also for one recording: fit([clip], [tier]).")
     clips, tiers = list(clips), list(tiers)
     if len(clips) != len(tiers) or not clips:
-        raise InputError(f"There are {len(clips)} clips and {len(tiers)} tiers. Give at least one, and a tier for each.")
+        raise InputError(
+            f"There are {len(clips)} clips and {len(tiers)} tiers. Give at least one, and a tier for each."
+        )
     sources = [str(clip) if is_path(clip) else f"Clip {index}" for index, clip in enumerate(clips)]
     return [
-        Example(clip, as_tier(tier, name, source), source) for clip, tier, source in zip(clips, tiers, sources, strict=True)
+        Example(clip, as_tier(tier, name, source), source)
+        for clip, tier, source in zip(clips, tiers, sources, strict=True)
     ]
 
 
@@ -69,7 +72,9 @@ def annotated(given: Sequence[Example]) -> list[Example]:
         raise InputError(f"Every interval of tier {given[0].tier.name!r} is empty. Label some, or choose another tier.")
     if len(kept) < len(given):
         first = next(example for example in given if all(example is not other for other in kept))
-        logger.warning("Tiers without a label are left out: %d, the first for %s.", len(given) - len(kept), first.source)
+        logger.warning(
+            "Tiers without a label are left out: %d, the first for %s.", len(given) - len(kept), first.source
+        )
     return kept
 
 

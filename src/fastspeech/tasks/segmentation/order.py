@@ -89,7 +89,9 @@ class LabelOrder(Estimator):
 
         def add_place(labels: Sequence[int], counts: Counter[int]) -> tuple[list[int], NDArray[np.float64]]:
             units.extend(labels)
-            return list(range(len(units) - len(labels), len(units))), np.array([counts[label] + 0.5 for label in labels])
+            return list(range(len(units) - len(labels), len(units))), np.array(
+                [counts[label] + 0.5 for label in labels]
+            )
 
         opening, closing = (add_place(silences, Counter(each[end] for each in sequences)) for end in (0, -1))
         places = {
@@ -121,7 +123,9 @@ class LabelOrder(Estimator):
         """
         transitions = self.transitions_.copy()
         if repeating:
-            again = REPEAT_PROBABILITY * np.outer(transitions[:-1, -1], transitions[-1, :-1] / transitions[-1].max()) ** 0.1
+            again = (
+                REPEAT_PROBABILITY * np.outer(transitions[:-1, -1], transitions[-1, :-1] / transitions[-1].max()) ** 0.1
+            )
             transitions[:-1, :-1] += again * (self.units_[:, None] != self.units_)
         with np.errstate(divide="ignore"):
             logs = weight * np.log(transitions)

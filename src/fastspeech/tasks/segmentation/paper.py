@@ -47,7 +47,11 @@ class PaperRecipe(Estimator):
     """`groups_` numbers each label's group. Without groups, each label is its own."""
 
     def __init__(
-        self, classifier: str = "svm", max_frames: int | None = None, random_state: Any = None, n_jobs: int | None = None
+        self,
+        classifier: str = "svm",
+        max_frames: int | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
     ) -> None:
         self.classifier = classifier
         self.max_frames = max_frames
@@ -113,7 +117,9 @@ class PaperRecipe(Estimator):
         starts, groups, *named = map(np.concatenate, zip(*found, strict=True))
         kept = run_starts(groups)
         edges = np.concatenate([[0], self.mfcc_.frame_centres(starts[kept[1:]] - 0.5), [seconds]])
-        return {name: Segments(edges, named[2 * at][kept], named[2 * at + 1][kept]) for at, name in enumerate(LABELLERS)}
+        return {
+            name: Segments(edges, named[2 * at][kept], named[2 * at + 1][kept]) for at, name in enumerate(LABELLERS)
+        }
 
     def name_segments(
         self, blocks: Iterable[Block], edges: NDArray[np.float64], labels: Sequence[str] | None
@@ -164,7 +170,9 @@ class PaperRecipe(Estimator):
     def _shape(self) -> Graph:
         return self.order_.graph([Chain([group], [0], [0]) for group in range(len(self.order_.kinds_))], 1e-3)
 
-    def _name(self, rows: NDArray[np.float32], starts: NDArray[np.intp], groups: NDArray[np.intp]) -> list[NDArray[Any]]:
+    def _name(
+        self, rows: NDArray[np.float32], starts: NDArray[np.intp], groups: NDArray[np.intp]
+    ) -> list[NDArray[Any]]:
         """Each segment's label and confidence by the HMMs, then by the votes. The label is one that fits its place."""
         count, lengths = len(self.labels_), np.diff(starts, append=len(rows))
         ballots = np.arange(len(starts)).repeat(lengths) * count + rows[:, -1].astype(np.intp)
@@ -179,7 +187,9 @@ class PaperRecipe(Estimator):
 
     def _check_loaded(self) -> None:
         count, classifier = len(self.labels_), self.classifier_
-        if not (isinstance(self.mfcc_, MFCC) and isinstance(self.hmms_, PhonemeHMMs) and isinstance(self.order_, LabelOrder)):
+        if not (
+            isinstance(self.mfcc_, MFCC) and isinstance(self.hmms_, PhonemeHMMs) and isinstance(self.order_, LabelOrder)
+        ):
             raise ValueError("the segmenter has parts of the wrong kind")
         width = self.mfcc_.width
         require_shape("centre_", self.centre_, (width,))

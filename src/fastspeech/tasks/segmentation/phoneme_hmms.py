@@ -45,7 +45,9 @@ class PhonemeHMMs(Estimator):
             rows, counts = _stretched(starts[own], lengths[own])
             size = int(np.clip(len(rows) // _FRAMES_PER_COMPONENT, 1, MOST_COMPONENTS))
             with listening(None):
-                return GMMHMM(STATES, size, 0.02, n_iter=8, tol=0, topology="left-right", n_jobs=1).fit(frames[rows], counts)
+                return GMMHMM(STATES, size, 0.02, n_iter=8, tol=0, topology="left-right", n_jobs=1).fit(
+                    frames[rows], counts
+                )
 
         hmms, width = map_chunks(fit_one, range(n_classes), n_jobs), frames.shape[1]
         self.stays_ = np.array([hmm.transmat_.diagonal()[:-1] for hmm in hmms]).clip(0.01, 0.99)
@@ -74,7 +76,9 @@ class PhonemeHMMs(Estimator):
         inner = states[states % STATES < STATES - 1]
         start, final = (np.where(states % STATES == place, 0, -np.inf) for place in (0, STATES - 1))
         weights = np.log(np.concatenate([stays, 1 - stays[inner]]))
-        return Graph(states, np.concatenate([states, inner]), np.concatenate([states, inner + 1]), weights, start, final)
+        return Graph(
+            states, np.concatenate([states, inner]), np.concatenate([states, inner + 1]), weights, start, final
+        )
 
     def _check_loaded(self) -> None:
         require_shape("stays_", self.stays_, (None, STATES - 1))

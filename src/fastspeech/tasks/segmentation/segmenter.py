@@ -150,7 +150,10 @@ class PhoneSegmenter(Estimator):
             return None
         groups: Any = self.groups
         if groups == "hangul":
-            strangers, cure = [label for label in labels if not hangul.is_jamo(label)], "Label with jamo, such as ㄱ ㅏ ㄴ"
+            strangers, cure = (
+                [label for label in labels if not hangul.is_jamo(label)],
+                "Label with jamo, such as ㄱ ㅏ ㄴ",
+            )
         else:
             from fastspeech.io.groups import read_groups
 
@@ -168,7 +171,9 @@ class PhoneSegmenter(Estimator):
         require_choice("recipe", self.recipe, RECIPES)
         require_choice("labeller", self.labeller, (None, *LABELLERS))
         if self.labeller and self.recipe == "default":
-            raise InputError("Only the paper's recipes have a labeller. Leave it out, or choose paper-svm or paper-gmm.")
+            raise InputError(
+                "Only the paper's recipes have a labeller. Leave it out, or choose paper-svm or paper-gmm."
+            )
         if self.max_frames is not None:
             require_count("max_frames", self.max_frames, 100)
         if not (self.groups is None or isinstance(self.groups, str) or _maps_text(self.groups)):
