@@ -1,0 +1,1 @@
+"""Recognising words in clips, in long recordings and live."""
