@@ -1,3 +1,4 @@
+import os
 import struct
 import tracemalloc
 
@@ -87,9 +88,11 @@ def test_bad_files_are_named_with_the_cause(tmp_path):
     saved(tmp_path, np.r_[SOUND, np.nan], subtype="FLOAT", name="nan.wav")
     saved(tmp_path, rate=1, name="slow.wav")
     causes = {"zero": "empty", "text": "not audio", "header": "empty", "nan": "NaN", "slow": "1 Hz", "no": "no such"}
+    open_files = os.listdir("/dev/fd")
     for stem, cause in causes.items():
         with pytest.raises(InputError, match=rf"{stem}\.wav: .*{cause}"):
             read_audio(tmp_path / f"{stem}.wav", 16000)
+    assert len(os.listdir("/dev/fd")) <= len(open_files)
     with pytest.raises(FileNotFoundError):
         read_audio(tmp_path / "no.wav")
 

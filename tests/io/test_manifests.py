@@ -132,6 +132,14 @@ def test_annotations_and_transcripts_beside_the_audio(tmp_path):
         assert c.read_annotation()["phones"].labels == ["sil"]
 
 
+def test_a_row_with_a_transcript_gets_no_annotation_that_it_does_not_name(tmp_path):
+    touch(tmp_path, "a.wav", "a.TextGrid")
+    (tmp_path / "a.txt").write_text("from a file")
+    (tmp_path / "m.csv").write_text("path,transcript\na.wav,as typed\na.wav,a.txt\na.wav,\n")
+    found = [(each.read_transcript(), bool(each.annotation)) for each in collect(tmp_path / "m.csv")]
+    assert found == [("as typed", False), ("from a file", False), ("from a file", True)]
+
+
 def test_written_tables_keep_text_as_text(tmp_path):
     cells = ["=1+1", "-a", 'a "b"', "a\tb", "a\nb", "a,b", "01", "간"]
     assert tsv_line(["a,b", "=x", None, 0.5]) == "a,b\t=x\t\t0.5"

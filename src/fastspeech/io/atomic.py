@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import stat
 import zlib
@@ -12,6 +13,10 @@ from typing import BinaryIO
 from fastspeech.errors import FastspeechError
 
 StrPath = str | os.PathLike[str]
+
+_BUFFER_BYTES = 1 << 16
+_TOKEN = os.urandom(4).hex()  # Keeps apart the drafts of machines that share a disk.
+_drafts = itertools.count()
 
 
 class WriteError(FastspeechError, OSError):
@@ -58,6 +63,14 @@ def _draft_prefix(name: str) -> str:
     return f".fastspeech-{zlib.crc32(os.fsencode(name)):08x}"
 
 
+def _created(path: str) -> BinaryIO:
+    try:
+        return open(path, "xb", _BUFFER_BYTES)
+    except FileNotFoundError:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        return open(path, "xb", _BUFFER_BYTES)
+
+
 def _status(path: StrPath) -> os.stat_result | None:
     try:
         return os.stat(path)
@@ -68,11 +81,9 @@ def _status(path: StrPath) -> os.stat_result | None:
 @contextmanager
 def _replacing(path: str, before: os.stat_result | None) -> Iterator[BinaryIO]:
     folder, name = os.path.split(path)
-    if folder and not os.path.isdir(folder):
-        os.makedirs(folder, exist_ok=True)
-    draft = os.path.join(folder, f"{_draft_prefix(name)}-{os.urandom(6).hex()}.part")
+    draft = os.path.join(folder, f"{_draft_prefix(name)}-{_TOKEN}.{os.getpid()}.{next(_drafts)}.part")
     try:
-        with open(draft, "xb") as file:
+        with _created(draft) as file:
             if before:
                 with suppress(OSError):  # Some file systems have no permissions.
                     os.chmod(draft, stat.S_IMODE(before.st_mode))

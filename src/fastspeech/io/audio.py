@@ -173,8 +173,7 @@ def _scaled(values: NDArray[Any]) -> Samples:
             return values
         with np.errstate(over="ignore"):
             return values.astype(np.float32, order="C")
-    samples = values.astype(np.float32, order="C")
-    samples *= 2.0 ** (1 - 8 * values.itemsize)
+    samples = np.multiply(values, np.float32(2.0 ** (1 - 8 * values.itemsize)), dtype=np.float32, order="C")
     if values.dtype.kind == "u":
         samples -= 1
     return samples
@@ -207,7 +206,7 @@ def _mono_blocks(sound: Any, path: StrPath, channel: int | None) -> Iterator[Sam
         )
     warned = False
     for block in sound.blocks():
-        if block.dtype.kind == "f":
+        if sound.has_floats:
             check_samples(block, f"{name}: the file")
         if channel or sound.channels == 1:
             yield _scaled(block[:, (channel or 1) - 1])

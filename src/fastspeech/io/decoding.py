@@ -1,4 +1,7 @@
-"""Opens an audio file by its content, and refuses one that is cut off or past the limits."""
+"""Opens an audio file by its content, and refuses one that is cut off or past the limits.
+
+Each system call hands the GIL to another thread, which costs more than decoding a short clip. So there are few of them.
+"""
 
 from __future__ import annotations
 
@@ -7,58 +10,66 @@ import re
 import struct
 from collections.abc import Iterator
 from functools import cache
-from typing import Any, BinaryIO, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastspeech.errors import InputError
+from fastspeech.errors import FastspeechError, InputError
 from fastspeech.io.atomic import StrPath
-from fastspeech.io.text import open_file
+from fastspeech.io.text import unreadable
 from fastspeech.progress import report
 
 MAX_HOURS = 36
 MIN_RATE, MAX_RATE = 1_000, 768_000
 BLOCK_SAMPLES = 1 << 20
 
+_HEAD_BYTES = 120_000  # A short clip whole, yet below the size for which malloc asks the system.
+_READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 # What ffmpeg, arecord, SoX and others put for a length that they cannot know, when they write to a pipe.
 _UNKNOWN_SIZES = {0xFFFFFFFF, 0x80000000, 0x7FFFFFFF, 0x7FFFF000, 0x7F000008}
 _PLAIN_WAV_TYPES = {(1, 16): "<i2", (1, 32): "<i4", (3, 32): "<f4"}
 _SHORTFALL = r"(?m)^\s*(?:data|SSND|Data Size|riff|Riff size)\s*: (\d+) \(should be (\d+)\)"
+_MP3_SLACK = 2304  # Two frames of coder delay.
 
 
 class Sound:
     """An open audio file of `frames` frames, each of `channels` samples."""
 
+    name: str
     rate: int
     channels: int
     frames: int
-
-    def __init__(self, file: BinaryIO, name: str) -> None:
-        self.file, self.name = file, name
+    has_floats: bool  # If not, every sample is finite and within full scale.
 
     def blocks(self) -> Iterator[NDArray[Any]]:
         """The whole file as (frames, channels) arrays of integers or floats."""
         size = BLOCK_SAMPLES // self.channels
         for start in range(0, self.frames, size):
             wanted = min(size, self.frames - start)
-            block = self._read(wanted)
+            try:
+                block = self._read(wanted)
+            except (RuntimeError, OSError) as error:
+                raise InputError(
+                    f"{self.name}: the audio is cut off or damaged ({str(error).rstrip('.')}). Copy it again."
+                ) from None
+            if len(block) < wanted and not self._may_end_at(start + len(block)):
+                raise _cut_off(self.name, (start + len(block)) / self.frames)
             if len(block):
                 yield block
+            if len(block) < wanted:
+                return
             if size < self.frames:
                 report("Reading audio", start + wanted, self.frames)
-            if len(block) < wanted:
-                self._ended_at(start + len(block))
-                return
 
     def _read(self, frames: int) -> NDArray[Any]:
         raise NotImplementedError
 
-    def _ended_at(self, frames: int) -> None:
-        raise _cut_off(self.name, frames / self.frames)
+    def _may_end_at(self, frames: int) -> bool:
+        return False
 
     def close(self) -> None:
-        self.file.close()
+        raise NotImplementedError
 
     def __enter__(self) -> Self:
         return self
@@ -69,17 +80,12 @@ class Sound:
 
 def open_sound(path: StrPath) -> Sound:
     name = os.fspath(path)
-    file = open_file(name)
     try:
-        if not file.seekable():
-            raise InputError(f"{name}: audio cannot be read from a pipe. Save it to a file first.")
-        head = file.read(1024)
-        if not head:
-            raise InputError(f"{name}: the file is empty. Record or copy it again.")
-        sound = _PlainWav.open(file, name, head) or _Decoded(file, name, head)
-    except BaseException:
-        file.close()
+        sound = _opened(name)
+    except FastspeechError:
         raise
+    except (OSError, ValueError) as error:
+        raise unreadable(name, error) from None
     if not MIN_RATE <= sound.rate <= MAX_RATE:
         fault = f"its sample rate is {sound.rate:,} Hz. Resample it to between {MIN_RATE:,} and {MAX_RATE:,} Hz"
     elif sound.frames == 2**63 - 1:
@@ -94,67 +100,90 @@ def open_sound(path: StrPath) -> Sound:
     raise InputError(f"{name}: {fault}.")
 
 
-class _PlainWav(Sound):
-    """Uncompressed WAV needs no decoder, and loading libsndfile would outlast a short command's work."""
+def _opened(name: str) -> Sound:
+    descriptor = os.open(name, _READ_FLAGS)
+    try:
+        if not (head := os.read(descriptor, _HEAD_BYTES)):
+            raise InputError(f"{name}: the file is empty. Record or copy it again.")
+        if layout := _plain_wav_layout(head):
+            return _PlainWav(name, descriptor, head, *layout)
+        if head.startswith(b"OggS") and _ends_inside_a_page(descriptor):
+            raise InputError(f"{name}: the file is cut off. Copy it again, or save what is left from an audio editor.")
+        os.lseek(descriptor, 0, os.SEEK_SET)
+        reader = _forward_reader()
+    except BaseException:
+        os.close(descriptor)
+        raise
+    return _Decoded(name, reader, descriptor, head)
 
-    dtype: str
 
-    @classmethod
-    def open(cls, file: BinaryIO, name: str, head: bytes) -> Self | None:
-        if head[:4] != b"RIFF" or head[8:16] != b"WAVEfmt " or len(head) < 44:
-            return None
-        fmt_size, coding, channels, rate, _, frame_bytes, bits = struct.unpack_from("<IHHIIHH", head, 16)
-        dtype = _PLAIN_WAV_TYPES.get((coding, bits))
-        if dtype is None or not 0 < channels <= 1024 or frame_bytes != channels * bits // 8:
-            return None
-        start = 20 + fmt_size
-        while start + 8 <= len(head):
-            kind, size = struct.unpack_from("<4sI", head, start)
-            start += 8
-            if kind == b"data":
-                held = file.seek(0, os.SEEK_END) - start
-                if (size == 0 and held > 4096) or size in _UNKNOWN_SIZES or held - size >= 2**32:
-                    size = held  # The writer never came back to the header, or the size overflowed it.
-                elif size > held:
-                    raise _cut_off(name, held / size)
-                file.seek(start)
-                sound = cls(file, name)
-                sound.rate, sound.channels, sound.frames, sound.dtype = rate, channels, size // frame_bytes, dtype
-                return sound
-            start += size + size % 2
+def _plain_wav_layout(head: bytes) -> tuple[int, int, str, int, int] | None:
+    """The rate, channels, sample type, and the start and stated size of the samples."""
+    if head[:4] != b"RIFF" or head[8:16] != b"WAVEfmt " or len(head) < 44:
         return None
+    fmt_size, coding, channels, rate, _, frame_bytes, bits = struct.unpack_from("<IHHIIHH", head, 16)
+    if (coding, bits) not in _PLAIN_WAV_TYPES or not 0 < channels <= 1024 or frame_bytes != channels * bits // 8:
+        return None
+    start = 20 + fmt_size
+    while start + 8 <= len(head):
+        kind, size = struct.unpack_from("<4sI", head, start)
+        if kind == b"data":
+            return rate, channels, _PLAIN_WAV_TYPES[coding, bits], start + 8, size
+        start += 8 + size + size % 2
+    return None
+
+
+class _PlainWav(Sound):
+    """Uncompressed WAV needs no decoder, and is read three times as fast without one."""
+
+    def __init__(
+        self, name: str, descriptor: int, head: bytes, rate: int, channels: int, dtype: str, start: int, size: int
+    ) -> None:
+        self.name, self.descriptor, self.rate, self.channels = name, descriptor, rate, channels
+        self.dtype = np.dtype(dtype)
+        self.has_floats = self.dtype.kind == "f"
+        self.held: bytes | None = head[start : start + size]
+        if not 0 < size <= len(head) - start:
+            self.held = None
+            present = os.lseek(descriptor, 0, os.SEEK_END) - start
+            if (size == 0 and present > 4096) or size in _UNKNOWN_SIZES or present - size >= 2**32:
+                size = present  # The writer never came back to the header, or the size overflowed it.
+            elif size > present:
+                raise _cut_off(name, present / size)
+            os.lseek(descriptor, start, os.SEEK_SET)
+        self.frames = size // (channels * self.dtype.itemsize)
 
     def _read(self, frames: int) -> NDArray[Any]:
-        block = np.empty((frames, self.channels), self.dtype)
-        return block[: self.file.readinto(block) // block.strides[0]]  # type: ignore[attr-defined]
+        frame_bytes = self.channels * self.dtype.itemsize
+        data = self.held or os.read(self.descriptor, frames * frame_bytes)
+        while len(data) < frames * frame_bytes and (more := os.read(self.descriptor, frames * frame_bytes - len(data))):
+            data += more
+        block: NDArray[Any] = np.ndarray((len(data) // frame_bytes, self.channels), self.dtype, data)
+        return block.copy() if self.has_floats else block  # Floats reach the caller as they are, so must be writable.
+
+    def close(self) -> None:
+        os.close(self.descriptor)
 
 
 class _Decoded(Sound):
-    """Whatever libsndfile reads."""
+    """Whatever libsndfile reads. Given no name, it goes by the content. It closes the descriptor, also on failure."""
 
-    def __init__(self, file: BinaryIO, name: str, head: bytes) -> None:
-        import soundfile
-
-        super().__init__(file, name)
-        self.counted_mp3 = _is_counted_mp3(file, head)
-        if head.startswith(b"OggS") and _ends_inside_a_page(file):
-            raise InputError(f"{name}: the file is cut off. Copy it again, or save what is left from an audio editor.")
-        # Given a descriptor and no name, libsndfile goes by the content. It closes its copy, also on failure.
-        os.lseek(file.fileno(), 0, os.SEEK_SET)
+    def __init__(self, name: str, reader: type, descriptor: int, head: bytes) -> None:
         try:
-            self.decoder = _forward_reader()(os.dup(file.fileno()))
-        except soundfile.LibsndfileError as error:
-            raise InputError(
-                f"{name}: not audio that can be read ({error.error_string.rstrip('.')}). Convert it to WAV or FLAC."
-            ) from None
+            self.decoder = reader(descriptor)
+        except RuntimeError as error:
+            cause = str(error).rpartition(": ")[2].rstrip(".")
+            raise InputError(f"{name}: not audio that can be read ({cause}). Convert it to WAV or FLAC.") from None
+        self.name, self.head = name, head
         self.rate, self.channels, self.frames = self.decoder.samplerate, self.decoder.channels, self.decoder.frames
-        if head[:4] != b"fLaC" and (share := self._share_held(head)) < 1:
-            self.decoder.close()
+        self.has_floats = not head.startswith(b"fLaC")
+        if self.has_floats and (share := self._share_held()) < 1:
+            self.close()
             raise _cut_off(name, share)
 
-    def _share_held(self, head: bytes) -> float:
+    def _share_held(self) -> float:
         """libsndfile shortens the length to what an uncompressed file holds, and says so only in its log."""
-        if head.startswith(b"NIST") and (count := re.search(rb"sample_count -i (\d{1,18})", head)):
+        if self.head.startswith(b"NIST") and (count := re.search(rb"sample_count -i (\d{1,18})", self.head[:1024])):
             return (self.frames + 1) / (int(count[1]) + 1)
         for claimed, held in re.findall(_SHORTFALL, self.decoder.extra_info):
             if int(claimed) not in _UNKNOWN_SIZES and int(claimed) > int(held) + 1:
@@ -162,34 +191,25 @@ class _Decoded(Sound):
         return 1.0
 
     def _read(self, frames: int) -> NDArray[Any]:
-        try:
-            return self.decoder.read(frames, "float32", always_2d=True)
-        except RuntimeError as error:
-            raise InputError(
-                f"{self.name}: the audio is cut off or damaged ({str(error).rstrip('.')}). Copy it again."
-            ) from None
+        block = np.empty((frames, self.channels), np.float32)
+        return block[: self.decoder.buffer_read_into(block, "float32")]
 
-    def _ended_at(self, frames: int) -> None:
-        if not frames or self.decoder.format != "MP3" or (self.counted_mp3 and frames < self.frames - 2304):
-            super()._ended_at(frames)
+    def _may_end_at(self, frames: int) -> bool:
+        """An MP3's length is only an estimate, unless a Xing header counts its frames."""
+        if not frames or self.decoder.format != "MP3":
+            return False
+        tag_bytes = sum(byte << 7 * place for place, byte in enumerate(self.head[9:5:-1])) + 10
+        first_frame = self.head[tag_bytes if self.head.startswith(b"ID3") else 0 :][:48]
+        return frames >= self.frames - _MP3_SLACK or not (b"Xing" in first_frame or b"Info" in first_frame)
 
     def close(self) -> None:
         self.decoder.close()
-        super().close()
 
 
-def _is_counted_mp3(file: BinaryIO, head: bytes) -> bool:
-    """Whether a Xing header counts the frames. Without one, an MP3's length is only an estimate."""
-    if head.startswith(b"ID3"):
-        file.seek(10 + sum(byte << 7 * place for place, byte in enumerate(head[9:5:-1])))
-        head = file.read(48)
-    return head[:1] == b"\xff" and (b"Xing" in head[:48] or b"Info" in head[:48])
-
-
-def _ends_inside_a_page(file: BinaryIO) -> bool:
+def _ends_inside_a_page(descriptor: int) -> bool:
     """An Ogg file states no length, but each of its pages does."""
-    file.seek(max(0, file.seek(0, os.SEEK_END) - 65536))
-    page = file.read().rpartition(b"OggS\0")[2]
+    os.lseek(descriptor, max(0, os.fstat(descriptor).st_size - 65536), os.SEEK_SET)
+    page = os.read(descriptor, 65536).rpartition(b"OggS\0")[2]
     return len(page) < 22 or len(page) < 22 + page[21] + sum(page[22 : 22 + page[21]])
 
 

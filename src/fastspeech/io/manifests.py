@@ -25,7 +25,8 @@ _TRANSCRIPTS = (".txt", ".lab")
 def collect(inputs: StrPath | Iterable[StrPath], channel: int | None = None, sidecars: bool = True) -> list[Recording]:
     """The recordings, in the order given; a folder's are sorted. An audio file that is missing fails when it is read.
 
-    With `sidecars`, the annotation and transcript beside each file are looked for, unless a manifest gives them.
+    With `sidecars`, the annotation and transcript beside each file are looked for. A manifest's row that gives a
+    transcript is taken as it stands, so that an aligner never learns from boundaries that the row does not name.
     """
     paths = [os.fspath(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
     named_audio = {_folded(stem) for stem, suffix in map(_split_suffix, paths) if suffix in _AUDIO}
@@ -45,9 +46,9 @@ def collect(inputs: StrPath | Iterable[StrPath], channel: int | None = None, sid
             recordings.append(Recording(path, os.path.basename(stem), _folder_label(os.path.dirname(path))))
     for recording in recordings:
         recording.channel = channel
-        if sidecars:
+        if sidecars and recording.transcript is None and recording.transcript_file is None:
             recording.annotation = recording.annotation or folders.beside(recording.path, _ANNOTATIONS)
-            recording.transcript_file = recording.transcript_file or folders.beside(recording.path, _TRANSCRIPTS)
+            recording.transcript_file = folders.beside(recording.path, _TRANSCRIPTS)
     _make_names_unique(recordings)
     return recordings
 

@@ -86,8 +86,8 @@ class Recording:
         seconds = audio_info(self)[0]
         if (annotation := self.read_annotation()) is None or self.annotation is None:
             raise InputError(
-                f"{self.path}: it has no annotation with times. Put a .TextGrid, .lab or .phn with the same stem "
-                "beside it, or name one in the manifest's `annotation` column."
+                f"{self.path}: it has no annotation with times. Name one in the manifest's `annotation` column or, "
+                "without a manifest, put a .TextGrid, .lab or .phn with the same stem beside it."
             )
         tier = choose_tier(annotation, name, self.annotation)
         tier.items = [item._replace(label=item.label.strip()) for item in tier]

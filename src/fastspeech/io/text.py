@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import unicodedata
 from typing import BinaryIO
@@ -15,13 +16,18 @@ MAX_TEXT_MB = 256
 def open_file(path: StrPath) -> BinaryIO:
     try:
         return open(path, "rb", buffering=16384)
-    except (FileNotFoundError, NotADirectoryError):
-        raise MissingFileError(f"{os.fspath(path)}: no such file. Check the name and the folder.") from None
-    except IsADirectoryError:
-        raise InputError(f"{os.fspath(path)}: this is a folder. Name a file in it.") from None
     except (OSError, ValueError) as error:
-        cause = getattr(error, "strerror", error)
-        raise InputError(f"{os.fspath(path)}: cannot be opened ({cause}). Check its name and permissions.") from None
+        raise unreadable(os.fspath(path), error) from None
+
+
+def unreadable(name: str, error: Exception) -> InputError:
+    if isinstance(error, FileNotFoundError | NotADirectoryError):
+        return MissingFileError(f"{name}: no such file. Check the name and the folder.")
+    if isinstance(error, IsADirectoryError):
+        return InputError(f"{name}: this is a folder. Name a file in it.")
+    if getattr(error, "errno", None) == errno.ESPIPE:
+        return InputError(f"{name}: this is a pipe. Save what comes through it to a file first.")
+    return InputError(f"{name}: cannot be read ({getattr(error, 'strerror', error)}). Check its name and permissions.")
 
 
 def read_bytes(path: StrPath) -> bytes:
