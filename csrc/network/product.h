@@ -55,6 +55,10 @@ static __attribute__((noinline)) void multiply(product p) {
     for (; column + WIDEST_TILE * FS_LANES <= p.columns; column += WIDEST_TILE * FS_LANES) {
         multiply_strip(&p, column, WIDEST_TILE);
     }
+    if (WIDEST_TILE > 3 && column + 3 * FS_LANES == p.columns) {
+        multiply_strip(&p, column, WIDEST_TILE - 1);
+        return;
+    }
     for (; column < p.columns; column += FS_LANES) multiply_strip(&p, column, 1);
 }
 

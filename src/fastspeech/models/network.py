@@ -15,8 +15,8 @@ from fastspeech.models.checks import random_generator, require_shape
 from fastspeech.models.estimator import Estimator
 from fastspeech.progress import report
 
-HIDDEN_RATE = 0.03
-OUTPUT_RATE = 0.004
+HIDDEN_RATE = 0.025
+OUTPUT_RATE = 0.01
 WEIGHT_DECAY = 0.3
 WARM_UP_STEPS = 10
 COOL_DOWN_SHARE = 0.7
@@ -34,7 +34,7 @@ class Batch(NamedTuple):
 class FrameNetwork(Estimator):
     """A rectified input layer, a residual convolution of three taps for each dilation, and a linear output layer.
 
-    Each frame gets the log-probabilities of `n_classes` classes, and then the log-odds of `n_events` independent events.
+    Each frame gets the log-probabilities of `n_classes` classes, then the log-odds of `n_events` independent events.
     """
 
     def __init__(

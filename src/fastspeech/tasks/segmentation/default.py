@@ -22,8 +22,8 @@ from fastspeech.tasks.segmentation.order import Chain, LabelOrder
 PRIOR_WEIGHT = 0.5
 ORDER_WEIGHT = 1.0
 BOUNDARY_WEIGHT = 2.0
-DURATION_WEIGHT = 0.0
-ENTRY_BONUS = 2.0
+DURATION_WEIGHT = 1.0
+ENTRY_BONUS = 3.5
 LONGEST_CHAIN = 8
 _LAG_FRAMES = 300
 

@@ -22,8 +22,11 @@ from fastspeech.tasks.segmentation.blocks import Block, feature_blocks, with_con
 from fastspeech.tasks.segmentation.lessons import PHASES, PLACES, SPECTRA_PER_FRAME, Lessons, Piece
 
 FRAME_SHIFT = 0.01
-DEFAULT_MAX_FRAMES = 600_000
-MOST_ROUNDS = 60  # over the training frames
+DEFAULT_MAX_FRAMES = 1_000_000
+EFFORT = 2500  # frames drawn, over the square root of the frames that there are
+WIDTH, WIDTH_FOR_MANY_LABELS, MANY_LABELS = 48, 64, 24
+DROPOUT = 0.0
+DILATIONS = (1, 2, 4, 8, 16, 1)
 FEWEST_STEPS = 100
 
 _SPECTRUM_SHIFT = FRAME_SHIFT / SPECTRA_PER_FRAME
@@ -58,10 +61,11 @@ class PhoneEvidence(Estimator):
         chosen = examples.within_budget(given, budget * FRAME_SHIFT, random)
         pieces = [piece for each in map_files(cut, chosen, self.n_jobs, "Computing features") for piece in each]
         supply = Lessons(pieces, random)
-        counts = np.bincount(supply.classes(np.arange(len(supply.table)) + 0.5), minlength=PHASES * len(labels))
+        counts = np.bincount(supply.classes(np.arange(0.5, len(supply.table), dtype=np.float64)), minlength=PHASES * len(labels))
         step = lessons.PARTS * lessons.PART_FRAMES
-        wanted = max(MOST_ROUNDS * len(supply.table) // SPECTRA_PER_FRAME, FEWEST_STEPS * step)
-        network = FrameNetwork(SPECTRA_PER_FRAME * bank.width, len(counts), PLACES)
+        wanted = max(int(EFFORT * (len(supply.table) / SPECTRA_PER_FRAME) ** 0.5), FEWEST_STEPS * step)
+        width = WIDTH if len(labels) < MANY_LABELS else WIDTH_FOR_MANY_LABELS
+        network = FrameNetwork(SPECTRA_PER_FRAME * bank.width, len(counts), PLACES, width, DILATIONS, DROPOUT)
         network.fit(supply.steps(), max(min(wanted, budget) // step, 1), random, self.n_jobs)
         self.labels_, self.bank_, self.network_, self.counts_ = labels, bank, network, counts.reshape(-1, PHASES)
         return self
@@ -114,12 +118,18 @@ def _spectra(bank: MelFilterBank, audio: Audio, n_jobs: int | None) -> Iterator[
         if own.stop == len(rows):
             count = max(count + 2 + count % 2, SPECTRA_PER_FRAME)
         powers = rows.take(np.arange(own.start - 1, own.start - 1 + count), axis=0, mode="clip")
-        totals, rank = powers.sum(axis=1), int(0.97 * count)
-        totals.partition(rank)
-        loudest = max(loudest, float(totals[rank]), 1e-3 * float(totals[rank:].max()))
-        powers *= 1 / max(float(totals[rank]), _FAINTEST_LEVEL * loudest)
+        level = _level(powers.sum(axis=1))
+        loudest = max(loudest, level)
+        powers *= 1 / max(level, _FAINTEST_LEVEL * loudest)
         powers += _FLOOR
         yield Block(np.log(powers, out=powers), seconds)
+
+
+def _level(powers: NDArray[np.float32]) -> float:
+    """The mean power of the loud spectra: neither a click nor any amount of silence changes it."""
+    rank = len(powers) - 1 - min(len(powers) // 4, 10)
+    peak = float(np.partition(powers, rank)[rank])
+    return max(float(powers[powers >= 0.03 * peak].clip(max=peak).mean()), 1e-6 * float(powers.max()))
 
 
 def _pieces(bank: MelFilterBank, numbers: dict[str, int], n_jobs: int | None, example: examples.Example) -> list[Piece]:

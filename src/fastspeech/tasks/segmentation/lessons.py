@@ -22,25 +22,32 @@ LONGEST_EDGE_PHASE = 6.0
 BOUNDARY_SPREAD = 1.6
 LONGEST_CROP_FRAMES = 150
 PARTS = 4
-PART_FRAMES = 300
+PART_FRAMES = 240
 
 PACE_CHANGE = 0.2
 BAND_SHIFT = 1.0
 COLOURING = 0.7
-NOISY_SHARE = 0.0
-NARROW_SHARE = 0.0
+NOISY_SHARE = 0.2
+NARROW_SHARE = 0.1
 MEAN_SHARE = 0.5
 INPUT_SCALE = 0.4
+LOUD = -5.0
+
+
+def speech_mean(spectra: NDArray[np.float32]) -> NDArray[np.float32]:
+    """The mean of the loud spectra, or of all if none is loud."""
+    loud = spectra[spectra.max(axis=1) > LOUD]
+    return (loud if len(loud) else spectra).mean(axis=0)
 
 
 def centring(means: NDArray[np.float32]) -> NDArray[np.float32]:
     """What is added to a recording's spectra. Its mean holds both the channel and the speech, so only part goes."""
-    return -7.0 * (MEAN_SHARE - 1) - MEAN_SHARE * means
+    return 7.0 - MEAN_SHARE * (means + 5.5)
 
 
 def as_inputs(spectra: NDArray[np.float32]) -> NDArray[np.float32]:
     """The network's frames for spectra that are left as they are."""
-    return ((spectra + centring(spectra.mean(axis=0))) * INPUT_SCALE).reshape(-1, SPECTRA_PER_FRAME * spectra.shape[1])
+    return ((spectra + centring(speech_mean(spectra))) * INPUT_SCALE).reshape(-1, SPECTRA_PER_FRAME * spectra.shape[1])
 
 
 class Piece(NamedTuple):
@@ -58,7 +65,7 @@ class Lessons:
         self.random = random
         self.sizes = np.array([len(piece.spectra) for piece in pieces])
         self.origins = np.cumsum(self.sizes) - self.sizes
-        self.means = np.array([piece.spectra.mean(axis=0) for piece in pieces])
+        self.means = np.array([speech_mean(piece.spectra) for piece in pieces])
         self.table = np.concatenate([piece.spectra for piece in pieces])
         placed = list(zip(pieces, self.origins, strict=True))
         self.starts = np.concatenate([piece.edges[:-1] + origin for piece, origin in placed])
@@ -117,8 +124,13 @@ class Lessons:
         colour, noise = (self.random.standard_normal((2, count, len(curves), 1)) * curves).sum(axis=2)
         noisy = self.random.random((count, 1)) < NOISY_SHARE
         floors = np.where(noisy, self.random.uniform(-11, -6, (count, 1)) + noise, -100)
-        means = np.maximum(self.means[chosen], floors)
-        return np.stack([sources, floors, COLOURING * colour + centring(means)], axis=1).astype(np.float32)
+        offsets = COLOURING * colour + centring(np.maximum(self.means[chosen], floors))
+        # A band that a lower sample rate has emptied: raised above all speech, and then lowered to nothing.
+        narrow = self.random.random((count, 1)) < NARROW_SHARE
+        empty = narrow & (band > self.random.uniform(0.72, 0.92, (count, 1)) * width)
+        remains = self.random.uniform(-16, -12, (count, 1))
+        floors, offsets = np.where(empty, 10, floors), np.where(empty, remains + centring(remains) - 10, offsets)
+        return np.stack([sources, floors, offsets], axis=1).astype(np.float32)
 
     def _batch(
         self,
