@@ -6,7 +6,7 @@
 
 #include "hmm/trellis.h"
 
-#define NEGLIGIBLE 1e-12f
+#define NEGLIGIBLE 1e-10f
 
 enum { FRAMES_BETWEEN_NORMALISING = 64 };
 
@@ -17,9 +17,8 @@ typedef struct {
 } layer;
 
 static wide ending(const fs_graph_plan *plan, const fs_sequence *sequence, const trellis *t, int32_t b) {
-    wide weight = wide_from_log(final_weights(plan, sequence, b));
-    ptrdiff_t at = t->last.origin + b * FS_LANES;
-    return (wide){weight.mantissa * vf_load(t->mantissas + at), weight.exponent + vf_load(t->levels + at)};
+    wide weight = wide_from_log(final_weights(plan, sequence, b)), reached = read_block(t, t->last, b);
+    return (wide){weight.mantissa * reached.mantissa, weight.exponent + reached.exponent};
 }
 
 /* Returns the log-likelihood, and leaves the last frame's occupancies, up to a factor, in `last`. */
@@ -29,8 +28,7 @@ static double finish(const fs_graph_plan *plan, const fs_sequence *sequence, con
     float top = vf_largest(tops);
     if (!(top > BARELY_ALIVE)) return -INFINITY;
     for (int32_t b = last->low; b < last->high; b++) {
-        wide end = ending(plan, sequence, t, b);
-        vf part = end.mantissa * vf_pow2(vf_max(end.exponent - top, vf_splat(-127)));
+        vf part = wide_to_float(ending(plan, sequence, t, b), top);
         vf_store(last->states + b * FS_LANES, part);
         sum += part;
     }
@@ -46,10 +44,10 @@ static void normalise(layer now) {
 
 FS_INLINE void hand_back(const fs_graph_plan *plan, const trellis *t, int32_t b, row from, vf occupancy, float *earlier,
                          double *slot_counts) {
-    const vf *part = t->terms;
-    vf share = occupancy / vf_max(summed_arrival(plan, t, &plan->blocks[b], from, t->terms).mantissa, vf_splat(1));
+    const int32_t first_term = plan->blocks[b].first_term;
+    vf share = occupancy / vf_max(summed_arrival(plan, t, b, from, t->parts).mantissa, vf_splat(LEAST_MANTISSA));
     FOR_LIVE_TERMS(plan, &plan->blocks[b], from, {
-        vf used = *part++ * share;
+        vf used = t->parts[term - first_term] * share;
         if (spread && !vi_bits(used > NEGLIGIBLE)) continue;
         vf_add_to_doubles(slot_counts + (size_t)term * FS_LANES, used);
         if (spread) earlier[source] += vf_sum(used);
@@ -65,6 +63,7 @@ static fs_hmm_status go_back(const fs_graph_plan *plan, const fs_sequence *seque
         if ((sequence->n_frames - 1 - frame) % FRAMES_BETWEEN_NORMALISING == 0) normalise(now);
         float *posteriors = out->posteriors + frame * sequence->n_columns;
         row from = frame ? t->rows[frame - 1] : t->before;
+        leave_row(plan, t, from, true);
         for (int32_t b = now.low; b < now.high; b++) {
             float *states = now.states + b * FS_LANES;
             vf occupancy = vf_load(states);

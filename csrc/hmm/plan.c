@@ -45,11 +45,19 @@ static void vote(candidate *c, int32_t block_index) {
 
 static float clamped(float log_weight) { return log_weight > DEAD ? log_weight : DEAD; }
 
+static bool is_dense(const fs_graph *graph) {
+    if (graph->n_states < 12 || graph->n_arcs < (int64_t)graph->n_states * graph->n_states / 3) return false;
+    for (int32_t arc = 0; arc < graph->n_arcs; arc++)
+        if (graph->log_weights[arc] > 2) return false; /* it could lift what plain floats drop into significance */
+    return true;
+}
+
 /* Gives each arc to whichever of its two possible terms more arcs could share, and returns the number of terms.
  * With `plan` NULL it only counts. */
 static int32_t group_arcs(const fs_graph *graph, const planner *p, fs_graph_plan *plan, int64_t *slots) {
     memset(p->shifted, -1, sizeof(candidate) * (size_t)(graph->n_states + FS_LANES));
     memset(p->spread, -1, sizeof(candidate) * (size_t)graph->n_states);
+    const bool dense = is_dense(graph);
     int32_t n_terms = 0;
     for (int32_t low = 0, b = 0; low < graph->n_states; low += FS_LANES, b++) {
         int32_t high = low + FS_LANES < graph->n_states ? low + FS_LANES : graph->n_states;
@@ -64,7 +72,7 @@ static int32_t group_arcs(const fs_graph *graph, const planner *p, fs_graph_plan
             for (int32_t i = p->first_into[low]; i < p->first_into[high]; i++) {
                 int32_t arc = p->arcs[i], source = graph->sources[arc], lane = graph->targets[arc] - low;
                 candidate *shifted = &p->shifted[source - lane + FS_LANES], *spread = &p->spread[source];
-                if ((spread->votes >= shifted->votes) != spreading) continue;
+                if ((dense || spread->votes >= shifted->votes) != spreading) continue;
                 candidate *chosen = spreading ? spread : shifted;
                 if (chosen->taken_lanes >> lane & 1) { /* new, or a parallel arc holds the lane */
                     chosen->term = n_terms++;
@@ -83,7 +91,7 @@ static int32_t group_arcs(const fs_graph *graph, const planner *p, fs_graph_plan
 }
 
 static fs_graph_plan lay_out_plan(const fs_graph *graph, int32_t n_terms, fs_arena *arena) {
-    fs_graph_plan plan = {.n_states = graph->n_states, .n_terms = n_terms};
+    fs_graph_plan plan = {.n_states = graph->n_states, .n_terms = n_terms, .dense = is_dense(graph)};
     plan.n_blocks = (graph->n_states + FS_LANES - 1) / FS_LANES;
     plan.blocks = FS_TAKE(arena, block, plan.n_blocks);
     plan.emits = FS_TAKE(arena, int32_t, plan.n_blocks * FS_LANES);
@@ -93,6 +101,7 @@ static fs_graph_plan lay_out_plan(const fs_graph *graph, int32_t n_terms, fs_are
     plan.sources = FS_TAKE(arena, int32_t, n_terms);
     plan.log_weights = FS_TAKE(arena, vf, n_terms);
     plan.weights = FS_TAKE(arena, wide, n_terms);
+    plan.plain_weights = FS_TAKE(arena, vf, plan.dense ? n_terms : 0);
     return plan;
 }
 
@@ -171,6 +180,7 @@ const fs_graph_plan *build_plan(const fs_graph *graph, void *scratch, void *memo
     for (int32_t term = 0; term < plan->n_terms; term++) {
         wide weight = wide_from_log(plan->log_weights[term]);
         plan->weights[term] = wide_normalised(weight.mantissa, weight.exponent);
+        if (plan->dense) plan->plain_weights[term] = wide_to_float(plan->weights[term], 0);
     }
     plan->work_per_block = 1 + plan->n_terms / plan->n_blocks / 8;
     place_states(graph, plan);

@@ -33,6 +33,11 @@ FS_INLINE wide wide_normalised(vf mantissa, vf exponent) {
     return (wide){(vf)(((vi)mantissa & 0x007fffff) | 0x3f800000), exponent + carried};
 }
 
+/* x / 2^exponent, which must not be far above 1; zero if it is too small for a float. */
+FS_INLINE vf wide_to_float(wide x, float exponent) {
+    return x.mantissa * vf_pow2(vf_max(x.exponent - exponent, vf_splat(-127)));
+}
+
 typedef struct {
     int32_t first_term, first_spread, last_term;
     int32_t column;     /* the first of FS_LANES neighbouring columns that the states read, or -1 */
@@ -43,6 +48,7 @@ typedef struct {
 struct fs_graph_plan {
     int32_t n_states, n_blocks, n_terms, most_terms, work_per_block, shortest_path;
     int32_t start_low, start_high; /* the blocks where a path can start */
+    bool dense;                    /* many states reach many: all terms are spread, and `plain_weights` exists */
     block *blocks;
     int32_t *emits;
     vf *start, *final;
@@ -50,6 +56,7 @@ struct fs_graph_plan {
     int32_t *sources;  /* terms: the state that lane 0 reads */
     vf *log_weights;   /* terms */
     wide *weights;     /* terms */
+    vf *plain_weights; /* terms */
 };
 
 #define planning_bytes FS_TARGETED(fs_hmm_planning_bytes)

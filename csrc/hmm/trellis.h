@@ -7,6 +7,8 @@
 
 #include "hmm/plan.h"
 
+#define LEAST_MANTISSA 0x1p-92f
+
 enum {
     SPARE_ROWS = 4,               /* of full width: enough for a sweep that remembers nothing to go round in */
     WORK_BETWEEN_POLLS = 1 << 20, /* some tens of milliseconds */
@@ -15,6 +17,7 @@ enum {
 typedef struct {
     ptrdiff_t origin;  /* state s is at origin + s */
     int32_t low, high; /* live blocks */
+    float lead;        /* the highest level */
 } row;
 
 typedef struct {
@@ -22,7 +25,8 @@ typedef struct {
     float *levels, *mantissas; /* `capacity` floats each */
     ptrdiff_t capacity;
     float *occupancies[2];     /* for the backward pass: every state, with a block of margin on both sides */
-    vf *terms;                 /* most_terms */
+    float *whole_row;          /* for a dense graph: every state of the row that arcs leave, as plain floats */
+    vf *parts;                 /* most_terms */
     row before, last;          /* the rows of the `previous` state and of the last frame */
     double offset;             /* what was taken from the levels to keep them near zero */
 } trellis;
@@ -32,7 +36,8 @@ static inline trellis lay_out_trellis(const fs_graph_plan *plan, ptrdiff_t n_row
     trellis t = {0};
     t.rows = n_rows ? FS_TAKE(arena, row, n_rows) : NULL;
     for (int i = 0; sums && i < 2; i++) t.occupancies[i] = FS_TAKE(arena, float, (plan->n_blocks + 2) * FS_LANES);
-    t.terms = FS_TAKE(arena, vf, plan->most_terms);
+    t.whole_row = FS_TAKE(arena, float, plan->dense ? plan->n_blocks * FS_LANES : 0);
+    t.parts = FS_TAKE(arena, vf, plan->most_terms);
     return t;
 }
 
@@ -73,24 +78,64 @@ FS_INLINE vf read_sources(const float *plane, row from, int32_t source, const bo
         }                                                                                             \
     }
 
-FS_INLINE vf best_arrival(const fs_graph_plan *plan, const trellis *t, const block *into, row from, const bool sums) {
+FS_INLINE wide read_block(const trellis *t, row r, int32_t b) {
+    return (wide){vf_load(t->mantissas + (r.origin + b * FS_LANES)), vf_load(t->levels + (r.origin + b * FS_LANES))};
+}
+
+/* Must precede the arrivals from a row. */
+FS_INLINE void leave_row(const fs_graph_plan *plan, const trellis *t, row from, const bool sums) {
+    for (int32_t b = 0; plan->dense && b < plan->n_blocks; b++) {
+        vf values = vf_splat(sums ? 0 : DEAD);
+        if (b >= from.low && b < from.high)
+            values = sums ? wide_to_float(read_block(t, from, b), from.lead) : vf_load(t->levels + (from.origin + b * FS_LANES));
+        vf_store(t->whole_row + b * FS_LANES, values);
+    }
+}
+
+/* A block of a matrix-vector product, in (+, x) or in (max, +). */
+FS_INLINE vf dense_arrival(const fs_graph_plan *plan, const trellis *t, const block *into, vf *parts, const bool sums) {
+    enum { CHAINS = 4 };
+    const vf *weights = sums ? plan->plain_weights : plan->log_weights;
+    vf chains[CHAINS];
+    FS_UNROLL for (int c = 0; c < CHAINS; c++) chains[c] = vf_splat(sums ? 0 : DEAD);
+    for (int32_t first = into->first_term; first < into->last_term; first += CHAINS) {
+        FS_UNROLL for (int c = 0; c < CHAINS; c++) {
+            if (first + c >= into->last_term) break;
+            float source = t->whole_row[plan->sources[first + c]];
+            vf part = sums ? source * weights[first + c] : source + weights[first + c];
+            chains[c] = sums ? vf_add(chains[c], part) : vf_max(chains[c], part);
+            if (parts) parts[first + c - into->first_term] = part;
+        }
+    }
+    if (sums) return (chains[0] + chains[1]) + (chains[2] + chains[3]);
+    return vf_max(vf_max(chains[0], chains[1]), vf_max(chains[2], chains[3]));
+}
+
+FS_INLINE vf best_arrival(const fs_graph_plan *plan, const trellis *t, int32_t b, row from, const bool sums) {
+    if (!sums && plan->dense) return dense_arrival(plan, t, &plan->blocks[b], NULL, false);
     vf best = vf_splat(DEAD);
-    FOR_LIVE_TERMS(plan, into, from, {
+    FOR_LIVE_TERMS(plan, &plan->blocks[b], from, {
         vf weight = sums ? plan->weights[term].exponent : plan->log_weights[term];
         best = vf_max(best, read_sources(t->levels, from, source, spread) + weight);
     })
     return best;
 }
 
-/* The sum over arcs into a block. With `terms`, each live term's part of the mantissa is left there, in order. */
-FS_INLINE wide summed_arrival(const fs_graph_plan *plan, const trellis *t, const block *into, row from, vf *terms) {
-    wide sum = {vf_splat(0), best_arrival(plan, t, into, from, true)};
+/* The sum over arcs into a block, not normalised. With `parts`, each live term's part of the mantissa is left there. */
+FS_INLINE wide summed_arrival(const fs_graph_plan *plan, const trellis *t, int32_t b, row from, vf *parts) {
+    const block *into = &plan->blocks[b];
+    if (plan->dense) {
+        /* Plain floats drop what is below 2^-127 of the lead, which is exact enough unless a sum is nearly that small. */
+        vf plain = dense_arrival(plan, t, into, parts, true);
+        if (!vi_bits((plain < LEAST_MANTISSA) & (plan->frames_to_end[b] != INT32_MAX))) return (wide){plain, vf_splat(from.lead)};
+    }
+    wide sum = {vf_splat(0), best_arrival(plan, t, b, from, true)};
     FOR_LIVE_TERMS(plan, into, from, {
         vf below = read_sources(t->levels, from, source, spread) + plan->weights[term].exponent - sum.exponent;
         vf part = read_sources(t->mantissas, from, source, spread) * plan->weights[term].mantissa *
                   vf_pow2(vf_max(below, vf_splat(-127)));
         sum.mantissa += part;
-        if (terms) *terms++ = part;
+        if (parts) parts[term - into->first_term] = part;
     })
     return sum;
 }
@@ -124,18 +169,17 @@ FS_INLINE fs_hmm_status sweep(const fs_graph_plan *plan, const fs_sequence *sequ
     row from = {0};
     if (!starting) {
         int32_t b = sequence->previous / FS_LANES;
-        from = (row){(1 - (ptrdiff_t)b) * FS_LANES, b, b + 1};
+        from = (row){(1 - (ptrdiff_t)b) * FS_LANES, b, b + 1, 0};
         vi is_previous = vi_lanes() == sequence->previous % FS_LANES;
         write_block(t, FS_LANES, vf_select(is_previous, vf_splat(0), vf_splat(DEAD)), vf_splat(1), sums);
         write_guards(t, from, sums);
     }
     t->before = from;
-    float lead = 0;
     double offset = 0;
     int64_t work = 0;
     for (ptrdiff_t frame = 0; frame < n_frames; frame++, starting = false) {
-        row to = {0, plan->start_low, plan->start_high};
-        if (!starting) to = (row){0, plan->blocks[from.low].reach_low, plan->blocks[from.high - 1].reach_high};
+        row to = {0, plan->start_low, plan->start_high, 0};
+        if (!starting) to = (row){0, plan->blocks[from.low].reach_low, plan->blocks[from.high - 1].reach_high, 0};
         if (to.low >= to.high) return FS_HMM_NO_PATH;
         ptrdiff_t at = from.origin + (from.high + 1) * FS_LANES;
         if (at + (to.high - to.low + 1) * FS_LANES > t->capacity) {
@@ -148,6 +192,7 @@ FS_INLINE fs_hmm_status sweep(const fs_graph_plan *plan, const fs_sequence *sequ
         int64_t frames_left = n_frames - 1 - frame + sequence->frames_after;
         vi too_far = vi_splat(frames_left < INT32_MAX ? (int32_t)frames_left + 1 : INT32_MAX);
         const float *scores = sequence->scores + frame * n_columns;
+        leave_row(plan, t, from, sums);
         vf top = vf_splat(DEAD);
         for (int32_t b = to.low; b < to.high; b++) {
             vf score = read_scores(plan, b, scores, (n_frames - frame) * n_columns);
@@ -156,16 +201,16 @@ FS_INLINE fs_hmm_status sweep(const fs_graph_plan *plan, const fs_sequence *sequ
             wide next = {0};
             if (sums) {
                 wide emitted = wide_from_log(score);
-                next = starting ? wide_from_log(plan->start[b]) : summed_arrival(plan, t, &plan->blocks[b], from, NULL);
-                next = wide_normalised(next.mantissa * emitted.mantissa, next.exponent - lead + emitted.exponent);
+                next = starting ? wide_from_log(plan->start[b]) : summed_arrival(plan, t, b, from, NULL);
+                next = wide_normalised(next.mantissa * emitted.mantissa, next.exponent - from.lead + emitted.exponent);
             } else {
-                next.exponent = (starting ? plan->start[b] : best_arrival(plan, t, &plan->blocks[b], from, false)) - lead + score;
+                next.exponent = (starting ? plan->start[b] : best_arrival(plan, t, b, from, false)) - from.lead + score;
             }
             write_block(t, to.origin + b * FS_LANES, next.exponent, next.mantissa, sums);
             top = vf_max(top, next.exponent);
         }
-        offset += lead;
-        lead = vf_largest(top);
+        offset += from.lead;
+        const float lead = to.lead = vf_largest(top);
         if (!(lead > BARELY_ALIVE)) return FS_HMM_NO_PATH;
 
         float threshold = lead - beam > BARELY_ALIVE ? lead - beam - 1e-6f * __builtin_fabsf(lead) : BARELY_ALIVE;

@@ -32,6 +32,9 @@ def random_graph(rng, n_states, shape):
     def some_forbidden(count, share):
         return np.where(rng.random(count) < share, -np.inf, -5 * rng.random(count))
 
+    if shape == "dense" and rng.random() < 0.5:  # some states that only themselves reach
+        kept = (targets % 5 > 0) | (sources == targets)
+        sources, targets = sources[kept], targets[kept]
     emits = states if rng.random() < 0.5 else rng.integers(max(1, n_states // 2), size=n_states)
     ends = some_forbidden(n_states, 0.6), some_forbidden(n_states, 0.6)
     return Graph(emits, sources, targets, some_forbidden(len(sources), 0.05), *ends)
