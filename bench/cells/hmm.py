@@ -103,9 +103,9 @@ CELLS = [
     *_cells("ergodic", 3, 1, 1, 100_000, 3, peers=["hmmlearn"]),
     *_cells("ergodic", 3, 1, 3000, 10, 2),
     *_cells("left-right", 8, 1, 1, 100, 10, peers=["hmmlearn"]),
-    *_cells("left-right", 40, 1, 50, 300, 2, threads=1),
+    *_cells("left-right", 40, 1, 100, 100, 2, threads=1),
     *_cells("ergodic", 30, 1, 1, 20_000, 2, peers=["hmmlearn"], threads=1),
     *_cells("ergodic", 200, 1, 1, 4000, 2, peers=["hmmlearn"]),
-    *_cells("ergodic", 200, 1, 100, 40, 2),
+    *_cells("ergodic", 200, 1, 50, 40, 1),
     *_cells("left-right", 3, 32, 400, 50, 2, peers=["pomegranate"]),
 ]

@@ -93,6 +93,7 @@ static int32_t group_arcs(const fs_graph *graph, const planner *p, fs_graph_plan
 static fs_graph_plan lay_out_plan(const fs_graph *graph, int32_t n_terms, fs_arena *arena) {
     fs_graph_plan plan = {.n_states = graph->n_states, .n_terms = n_terms, .dense = is_dense(graph)};
     plan.n_blocks = (graph->n_states + FS_LANES - 1) / FS_LANES;
+    plan.one_block = plan.n_blocks == 1;
     plan.blocks = FS_TAKE(arena, block, plan.n_blocks);
     plan.emits = FS_TAKE(arena, int32_t, plan.n_blocks * FS_LANES);
     plan.start = FS_TAKE(arena, vf, plan.n_blocks);

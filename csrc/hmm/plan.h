@@ -49,6 +49,7 @@ struct fs_graph_plan {
     int32_t n_states, n_blocks, n_terms, most_terms, work_per_block, shortest_path;
     int32_t start_low, start_high; /* the blocks where a path can start */
     bool dense;                    /* many states reach many: all terms are spread, and `plain_weights` exists */
+    bool one_block;
     block *blocks;
     int32_t *emits;
     vf *start, *final;

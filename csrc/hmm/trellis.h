@@ -32,7 +32,7 @@ typedef struct {
 } trellis;
 
 /* Everything but the levels and mantissas, which take the rest of the workspace. */
-static inline trellis lay_out_trellis(const fs_graph_plan *plan, ptrdiff_t n_rows, bool sums, fs_arena *arena) {
+FS_INLINE trellis lay_out_trellis(const fs_graph_plan *plan, ptrdiff_t n_rows, bool sums, fs_arena *arena) {
     trellis t = {0};
     t.rows = n_rows ? FS_TAKE(arena, row, n_rows) : NULL;
     for (int i = 0; sums && i < 2; i++) t.occupancies[i] = FS_TAKE(arena, float, (plan->n_blocks + 2) * FS_LANES);
@@ -41,7 +41,7 @@ static inline trellis lay_out_trellis(const fs_graph_plan *plan, ptrdiff_t n_row
     return t;
 }
 
-static inline trellis open_trellis(const fs_graph_plan *plan, ptrdiff_t n_rows, bool sums, void *workspace, size_t bytes) {
+FS_INLINE trellis open_trellis(const fs_graph_plan *plan, ptrdiff_t n_rows, bool sums, void *workspace, size_t bytes) {
     fs_arena arena = fs_arena_on(workspace);
     trellis t = lay_out_trellis(plan, n_rows, sums, &arena);
     size_t plane_bytes = (bytes - fs_arena_bytes(&arena)) / (sums ? 2 : 1) / FS_ALIGNMENT * FS_ALIGNMENT;
@@ -57,6 +57,26 @@ FS_INLINE bool should_stop(const fs_graph_plan *plan, const fs_sequence *sequenc
     *work = 0;
     return sequence->interrupted && sequence->interrupted(sequence->context);
 }
+
+/* Most HMMs fit in one block, where bookkeeping would outweigh arithmetic. The searches are compiled a second time on
+ * a copy of the plan that the compiler can see through, and all that concerns runs of blocks folds away. */
+FS_INLINE fs_graph_plan as_one_block(const fs_graph_plan *plan, block *only) {
+    *only = (block){0, plan->blocks->first_spread, plan->blocks->last_term, plan->blocks->column, 0, 1};
+    fs_graph_plan copy = *plan;
+    copy.blocks = only;
+    copy.n_blocks = copy.start_high = copy.work_per_block = 1;
+    copy.start_low = copy.dense = 0;
+    copy.one_block = true;
+    return copy;
+}
+
+FS_INLINE fs_graph_plan as_many_blocks(const fs_graph_plan *plan) {
+    fs_graph_plan copy = *plan;
+    copy.one_block = false;
+    return copy;
+}
+
+FS_INLINE row known(const fs_graph_plan *plan, row r) { return plan->one_block ? (row){r.origin, 0, 1, r.lead} : r; }
 
 /* Whether a term has a live source in the row. A shifted one may overlap a guard. */
 FS_INLINE bool touches(row from, int32_t source, const bool spread) {
@@ -74,7 +94,7 @@ FS_INLINE vf read_sources(const float *plane, row from, int32_t source, const bo
         const int32_t end_ = spread ? (into)->last_term : (into)->first_spread;                       \
         for (int32_t term = spread ? (into)->first_spread : (into)->first_term; term < end_; term++) { \
             const int32_t source = (plan)->sources[term];                                             \
-            if (touches(from, source, spread)) { body; }                                              \
+            if ((plan)->one_block || touches(from, source, spread)) { body; }                         \
         }                                                                                             \
     }
 
@@ -166,7 +186,7 @@ FS_INLINE fs_hmm_status sweep(const fs_graph_plan *plan, const fs_sequence *sequ
     const ptrdiff_t n_frames = sequence->n_frames, n_columns = sequence->n_columns;
     const float beam = sequence->beam * (sums ? (float)FS_LOG2E : 1);
     bool starting = sequence->previous < 0;
-    row from = {0};
+    row from = {-FS_LANES, 0, 1, 0}; /* so that the first row follows one guard */
     if (!starting) {
         int32_t b = sequence->previous / FS_LANES;
         from = (row){(1 - (ptrdiff_t)b) * FS_LANES, b, b + 1, 0};
@@ -179,9 +199,9 @@ FS_INLINE fs_hmm_status sweep(const fs_graph_plan *plan, const fs_sequence *sequ
     int64_t work = 0;
     for (ptrdiff_t frame = 0; frame < n_frames; frame++, starting = false) {
         row to = {0, plan->start_low, plan->start_high, 0};
-        if (!starting) to = (row){0, plan->blocks[from.low].reach_low, plan->blocks[from.high - 1].reach_high, 0};
+        if (!starting && !plan->one_block) to = (row){0, plan->blocks[from.low].reach_low, plan->blocks[from.high - 1].reach_high, 0};
         if (to.low >= to.high) return FS_HMM_NO_PATH;
-        ptrdiff_t at = from.origin + (from.high + 1) * FS_LANES;
+        ptrdiff_t at = from.origin + (known(plan, from).high + 1) * FS_LANES;
         if (at + (to.high - to.low + 1) * FS_LANES > t->capacity) {
             if (t->rows) return FS_HMM_NO_ROOM;
             at = FS_LANES;
@@ -192,7 +212,7 @@ FS_INLINE fs_hmm_status sweep(const fs_graph_plan *plan, const fs_sequence *sequ
         int64_t frames_left = n_frames - 1 - frame + sequence->frames_after;
         vi too_far = vi_splat(frames_left < INT32_MAX ? (int32_t)frames_left + 1 : INT32_MAX);
         const float *scores = sequence->scores + frame * n_columns;
-        leave_row(plan, t, from, sums);
+        if (!starting) leave_row(plan, t, from, sums);
         vf top = vf_splat(DEAD);
         for (int32_t b = to.low; b < to.high; b++) {
             vf score = read_scores(plan, b, scores, (n_frames - frame) * n_columns);
@@ -221,7 +241,7 @@ FS_INLINE fs_hmm_status sweep(const fs_graph_plan *plan, const fs_sequence *sequ
         from = to;
         if (should_stop(plan, sequence, &work, to.high - to.low)) return FS_HMM_INTERRUPTED;
     }
-    t->last = from;
+    t->last = known(plan, from);
     t->offset = offset;
     return FS_HMM_DONE;
 }

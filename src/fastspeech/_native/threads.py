@@ -40,6 +40,8 @@ def spans(count: int, size: int) -> list[slice]:
 
 def map_chunks(work: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None = None) -> list[Result]:
     """`[work(item) for item in items]` on threads. A call made from inside `work` stays on its thread."""
+    if len(items) == 1:
+        return [work(items[0])]
     batch = _Batch(work, items)
     batch.run(n_jobs)
     return [batch.results[index] for index in range(len(items))]
@@ -47,6 +49,8 @@ def map_chunks(work: Callable[[Item], Result], items: Sequence[Item], n_jobs: in
 
 def sum_chunks(work: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None = None) -> Result:
     """The results of `work` added with += in the order of `items`, each as soon as its turn comes, to save memory."""
+    if len(items) == 1:
+        return work(items[0])
     batch = _Sum(work, items)
     batch.run(n_jobs)
     return batch.total

@@ -33,10 +33,12 @@ class Graph:
         start: ArrayLike,
         final: ArrayLike,
     ) -> None:
-        self.emits, self.sources, self.targets = (np.ascontiguousarray(a, np.int32) for a in (emits, sources, targets))
-        self.log_weights, self.start, self.final = (
-            np.ascontiguousarray(a, np.float32) for a in (log_weights, start, final)
-        )
+        self.emits = np.ascontiguousarray(emits, np.int32)
+        self.sources = np.ascontiguousarray(sources, np.int32)
+        self.targets = np.ascontiguousarray(targets, np.int32)
+        self.log_weights = np.ascontiguousarray(log_weights, np.float32)
+        self.start = np.ascontiguousarray(start, np.float32)
+        self.final = np.ascontiguousarray(final, np.float32)
         self.plan = Plan(self.emits, self.sources, self.targets, self.log_weights, self.start, self.final)
 
     @classmethod

@@ -19,6 +19,7 @@ from fastspeech.models.mixtures import DiagonalMixtures, FullMixtures, Mixtures,
 
 _BANKS: dict[str, type[Mixtures]] = {"diag": DiagonalMixtures, "full": FullMixtures}
 _LETTERS = {"s": "startprob_", "t": "transmat_", "w": "weights_", "m": "means_", "c": "covars_"}
+_LEAST_COUNT = 1e-20
 _ROUNDING = 1e-6  # of a float32 log-likelihood
 
 
@@ -107,21 +108,25 @@ class GMMHMM(Estimator):
         bank = self._bank(self.covariance_type, arrays["weights_"], arrays["means_"], arrays["covars_"])
         checks.as_matrix(X, self, finite=False, width=bank.means.shape[1])
         batches, history, converged = _batches(graph, bank, counts), list[float](), False
-        start, transitions = arrays["startprob_"], arrays["transmat_"]
+        start, sources = arrays["startprob_"], graph.sources.astype(np.intp)
+        entries, moves = np.flatnonzero(start), arrays["transmat_"][sources, graph.targets]
         while len(history) < self.n_iter and not converged:
             stats = self._expect(X, batches, graph, bank)
+            log_start = graph.start.copy()
             if "s" in self.params:
-                start = _proportions(stats.starts, start)
+                start[entries] = (stats.starts[entries] + _LEAST_COUNT) / len(counts)
+                log_start[entries] = np.log(start[entries])
             if "t" in self.params:
-                moves = np.zeros_like(transitions)
-                moves[graph.sources, graph.targets] = stats.arcs
-                transitions = _proportions(moves, transitions)
-            graph = Graph.from_matrix(transitions, start, np.exp(graph.final))
+                # An unvisited row stays as it was, and nothing that was allowed becomes impossible.
+                moves = stats.arcs + 1e-10 * moves + _LEAST_COUNT
+                moves /= np.bincount(sources, moves)[sources]
+            graph = Graph(graph.emits, graph.sources, graph.targets, np.log(moves), log_start, graph.final)
             bank = self._maximise(bank, stats.mixtures)
             history.append(stats.log_likelihood)
             converged = len(history) > 1 and self._has_settled(*history[-2:])
             progress.report("Training the HMM", len(history), self.n_iter)
-        vars(self).update(self._arrays_of(bank), startprob_=start, transmat_=transitions)
+        arrays["transmat_"][sources, graph.targets] = moves
+        vars(self).update(arrays | self._arrays_of(bank), startprob_=start / start.sum())
         self.history_, self.n_iter_, self.converged_, self.n_features_in_ = history, len(history), converged, X.shape[1]
         return self
 
@@ -318,7 +323,9 @@ class GMMHMM(Estimator):
 
 
 def _checked_lengths(lengths: ArrayLike | None, n_frames: int) -> NDArray[np.int64]:
-    counts = np.asarray([n_frames] if lengths is None else lengths)
+    if lengths is None:
+        return np.array([n_frames], np.int64)
+    counts = np.asarray(lengths)
     if counts.ndim != 1 or counts.dtype.kind not in "iu" or not counts.size or counts.min() < 1:
         raise InputError("lengths must list each sequence's number of frames, and each needs at least one.")
     if counts.max() > n_frames or counts.sum() != n_frames:
@@ -333,8 +340,8 @@ def _batches(graph: Graph, bank: Mixtures, lengths: NDArray[np.int64]) -> list[_
             'Use fewer states, a topology with skips, or end="any".'
         )
     ends = lengths.cumsum()
-    size = bank.chunk_frames(int(ends[-1]), extra_work=600 + 8 * len(graph.sources))
-    lasts = sorted({*ends.searchsorted(np.arange(size, ends[-1], size)).tolist(), len(lengths) - 1})
+    chunks = bank.chunks(int(ends[-1]), extra_work=600 + 8 * len(graph.sources))
+    lasts = sorted({*ends.searchsorted([chunk.stop for chunk in chunks]).tolist()})
     return [
         _Batch(slice(int(ends[first] - lengths[first]), int(ends[last])), lengths[first : last + 1])
         for first, last in zip([0, *(last + 1 for last in lasts)], lasts, strict=False)
@@ -348,9 +355,3 @@ def _total(scores: NDArray[np.float64], batch: _Batch) -> float:
             'Allow more transitions, or use end="any".'
         )
     return total
-
-
-def _proportions(counts: NDArray[np.float64], before: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Rows that sum to 1. An unvisited row stays as it was, and nothing that was allowed becomes impossible."""
-    counts = counts + 1e-10 * before + 1e-20 * (before > 0)
-    return counts / counts.sum(axis=-1, keepdims=True)

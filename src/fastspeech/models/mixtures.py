@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -16,7 +17,7 @@ from fastspeech.models.checks import require_finite, require_shape
 from fastspeech.models.estimator import Estimator
 
 _TILE = 64
-_CHUNK_WORK = 6_000_000  # multiply-adds: some tenths of a millisecond, enough to pay for a thread's wake-up
+_CHUNK_WORK = 10_000_000  # multiply-adds: some tenths of a millisecond, enough to pay for a thread's wake-up
 _MOST_CHUNK_WORK = 2_000_000_000  # keeps Ctrl-C prompt
 _UNSEEN = 1e-6  # a component with less weight than this keeps its mean and variance
 
@@ -69,7 +70,9 @@ class Mixtures(Estimator):
     def __init__(
         self, weights: ArrayLike, means: ArrayLike, variances: ArrayLike, sizes: ArrayLike | None = None
     ) -> None:
-        self.weights, self.means, self.variances = (np.ascontiguousarray(a, float) for a in (weights, means, variances))
+        self.weights = np.ascontiguousarray(weights, float)
+        self.means = np.ascontiguousarray(means, float)
+        self.variances = np.ascontiguousarray(variances, float)
         self.sizes = np.ones(len(self.weights), np.int64) if sizes is None else np.asarray(sizes, np.int64)
 
     @classmethod
@@ -116,24 +119,24 @@ class Mixtures(Estimator):
         """Sum values of components over each pdf."""
         return np.add.reduceat(values, self._offsets[:-1], axis=0)
 
-    def chunk_frames(self, n_frames: int, extra_work: int = 0) -> int:
-        """How many frames make one piece of work for a thread, given a caller's own multiply-adds for each frame."""
+    def chunks(self, n_frames: int, extra_work: int = 0) -> list[slice]:
+        """Pieces of work for threads, given the caller's own multiply-adds for each frame."""
         work = self.variances.size * (1 if self._FULL else 2) + 16 * len(self.weights) + 200 + extra_work
+        if n_frames * work <= _CHUNK_WORK:
+            return [slice(0, n_frames)]
+        # Larger chunks for larger jobs and models: each chunk has statistics of its own to clear and add.
         wanted = max(_CHUNK_WORK // work, min(n_frames // 8, 8 * _CHUNK_WORK // work), min(n_frames // 2, 1024))
-        n_chunks = -(-n_frames // max(1, min(wanted, _MOST_CHUNK_WORK // work)))
-        n_chunks += n_chunks > 1 and n_chunks % 2
-        return -(-max(1, n_frames) // (max(1, n_chunks) * _TILE)) * _TILE
+        n_pairs = math.ceil(n_frames / max(1, min(wanted, _MOST_CHUNK_WORK // work)) / 2)
+        return spans(n_frames, math.ceil(n_frames / (2 * n_pairs * _TILE)) * _TILE)
 
     def _run(self, X: NDArray[Any], kernel: Callable[[NDArray[Any], slice], bool], n_jobs: int | None) -> bool:
-        if len(X) <= _TILE:
-            return kernel(_contiguous(X), slice(None))
-        chunks = spans(len(X), self.chunk_frames(len(X)))
-        return all(map_chunks(lambda rows: kernel(_contiguous(X[rows]), rows), chunks, n_jobs))
+        return all(map_chunks(lambda rows: kernel(_contiguous(X[rows]), rows), self.chunks(len(X)), n_jobs))
 
     def score(self, X: NDArray[Any], n_jobs: int | None = None, part: slice = slice(None)) -> NDArray[np.float32]:
         """(frames, pdfs) of log-likelihoods, for `X[part]`. An error names the row of X."""
-        scorer, scores = self._scorer, np.empty((len(X[part]), len(self.sizes)), np.float32)
-        if not self._run(X[part], lambda frames, rows: scorer.score(frames, scores[rows]), n_jobs):
+        scorer, wanted = self._scorer, X[part]
+        scores = np.empty((len(wanted), len(self.sizes)), np.float32)
+        if not self._run(wanted, lambda frames, rows: scorer.score(frames, scores[rows]), n_jobs):
             _refuse(X)
         return scores
 
@@ -179,7 +182,7 @@ class Mixtures(Estimator):
                 _refuse(X)
             return stats
 
-        chunks = spans(len(X), self.chunk_frames(len(X))) or [slice(None)]
+        chunks = self.chunks(len(X))
         return [gather(rows) for rows in chunks][-1] if into else sum_chunks(gather, chunks, n_jobs)
 
     def moments(self, stats: MixtureStats, recentre: bool = True) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -187,20 +190,25 @@ class Mixtures(Estimator):
 
         Without `recentre`, the variances are about the present means.
         """
-        if not np.isfinite(stats.sums.sum()):
+        if not math.isfinite(stats.sums.sum()):
             raise InputError("The values are too far apart for float32 arithmetic. Rescale them.")
-        seen = stats.counts > _UNSEEN
-        scale = (seen / np.maximum(stats.counts, _UNSEEN))[:, None]
-        shifts = stats.first * scale
-        variances = self._spread(stats.second * (scale[:, None] if self._FULL else scale), shifts * recentre)
-        if not seen.all():
-            variances[~seen] = self.variances[~seen]
+        counts = stats.counts[:, None]
+        unseen = counts <= _UNSEEN
+        if any_unseen := np.count_nonzero(unseen):
+            counts = np.where(unseen, np.inf, counts)
+        shifts = stats.first / counts
+        second = stats.second / (counts[:, None] if self._FULL else counts)
+        if any_unseen:
+            second[unseen[:, 0]] = self.variances[unseen[:, 0]]
+        variances = self._spread(second, shifts if recentre else np.zeros_like(shifts))
         return self.means + shifts, variances
 
     def new_weights(self, stats: MixtureStats) -> NDArray[np.float64]:
         """The components' shares of their pdfs; the present ones in an unseen pdf."""
+        if len(self.weights) == len(self.sizes):
+            return self.weights
         counts = np.maximum(stats.counts, 0) + 1e-12 * self.weights
-        return counts / np.repeat(self.per_pdf(counts), self.sizes)
+        return counts / self.per_pdf(counts).repeat(self.sizes)
 
     def sample(self, components: NDArray[Any], generator: np.random.Generator) -> NDArray[np.float64]:
         """One frame from each of these components."""
