@@ -26,3 +26,10 @@ def shared_data():
     if not os.environ.get("FASTSPEECH_DATA"):
         pytest.skip("FASTSPEECH_DATA does not name the folder of corpora and public test files")
     return Path(os.environ["FASTSPEECH_DATA"])
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "simd" in item.fixturenames:
+            item.add_marker("kernel")
