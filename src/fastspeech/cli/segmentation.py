@@ -109,6 +109,7 @@ def reproduce(batch: Batch, tier: str | None, groups: str | None, max_frames: in
     """
     from fastspeech.experiments import segmentation as experiment
 
+    parts: list[Any]
     if batch.recordings:
         clips, tiers = _read_tiers(batch, tier)
         training, split = experiment.split(clips)
@@ -117,7 +118,7 @@ def reproduce(batch: Batch, tier: str | None, groups: str | None, max_frames: in
         corpus = f"split by {split}"
     else:
         parts, corpus, groups = list(experiment.synthetic_parts()), "synthetic speech", groups or "hangul"
-    result = experiment.reproduce(*parts, groups=groups, max_frames=max_frames, n_jobs=batch.n_jobs)
+    result = experiment.reproduce(parts[0], parts[1], groups, max_frames, batch.n_jobs)
     if as_json:
         console.echo_json({"corpus": corpus, **result.summary()})
     else:

@@ -31,7 +31,9 @@ FEWEST_STEPS = 100
 
 _SPECTRUM_SHIFT = FRAME_SHIFT / SPECTRA_PER_FRAME
 _FLOOR = 1e-7  # under the level of the loud frames
-_FAINTEST_LEVEL = 0.01  # of the loudest block so far, so that a long pause is not taken for quiet speech
+_FAINTEST_LEVEL = 0.01  # of the loudest block so far, so that a rustle in a pause is not taken for quiet speech
+# So many spectra, none much above the quiet ones, are a pause. It keeps the level of the speech before it, if any.
+_LONG_PAUSE, _STEADY_RATIO, _PAUSE_LEVEL = 2000, 3, 1e-4
 _SHORTEST_PIECE = 8
 _REACH = np.arange(-6, 6)  # the places around a frame's edge that a boundary may move to
 
@@ -72,9 +74,7 @@ class PhoneEvidence(Estimator):
 
     def blocks(self, audio: Audio) -> Iterator[Block]:
         """The rows of a recording of any length, in blocks."""
-        inputs = (
-            Block(lessons.as_inputs(spectra), seconds) for spectra, seconds in _spectra(self.bank_, audio, self.n_jobs)
-        )
+        inputs = lessons.as_inputs(_spectra(self.bank_, audio, self.n_jobs))
         for (rows, seconds), own in with_context(inputs, self.network_.reach):
             yield Block(self.network_.predict(rows, self.n_jobs)[own], seconds)
 
@@ -111,16 +111,21 @@ def place_boundaries(rows: NDArray[np.float32], frames: NDArray[np.intp]) -> NDA
 
 def _spectra(bank: MelFilterBank, audio: Audio, n_jobs: int | None) -> Iterator[Block]:
     """Log spectra, relative to each block's loud frames. Spectrum `i` is centred on `i + 0.5` shifts."""
-    loudest = 1e-25
+    level = loudest = 0.0
     for (rows, seconds), own in with_context(feature_blocks(bank, audio, n_jobs), 1):
         # A window of three shifts is centred one shift late, so each block starts with the spectrum before it.
         count = own.stop - own.start
         if own.stop == len(rows):
             count = max(count + 2 + count % 2, SPECTRA_PER_FRAME)
         powers = rows.take(np.arange(own.start - 1, own.start - 1 + count), axis=0, mode="clip")
-        level = _level(powers.sum(axis=1))
-        loudest = max(loudest, level)
-        powers *= 1 / max(level, _FAINTEST_LEVEL * loudest)
+        totals = powers.sum(axis=1)
+        own_level = _level(totals)
+        if count >= _LONG_PAUSE and own_level <= _STEADY_RATIO * np.partition(totals, count // 10)[count // 10]:
+            level = level if loudest else own_level / _PAUSE_LEVEL
+        else:
+            loudest = max(loudest, own_level)
+            level = max(own_level, _FAINTEST_LEVEL * loudest)
+        powers *= 1 / max(level, 1e-25)
         powers += _FLOOR
         yield Block(np.log(powers, out=powers), seconds)
 

@@ -95,7 +95,7 @@ def inventory(given: Sequence[Example]) -> list[str]:
 
 def within_budget(given: Sequence[Example], seconds: float, random: np.random.Generator) -> list[Example]:
     """Random recordings up to about this duration, and then any that bring a new label. Their order is kept."""
-    chosen, seen, total = [], set(), 0.0
+    chosen, seen, total = [], set[str](), 0.0
     for index in random.permutation(len(given)):
         tier = given[index].tier
         if total < seconds or not seen.issuperset(tier.labels):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from fastspeech._native.network import crops
 from fastspeech.models.network import Batch
+from fastspeech.tasks.segmentation.blocks import Block
 
 # A frame is two spectra. It has one of three classes for each label, and four places where a boundary may lie.
 SPECTRA_PER_FRAME = 2
@@ -32,22 +33,28 @@ NARROW_SHARE = 0.1
 MEAN_SHARE = 0.5
 INPUT_SCALE = 0.4
 LOUD = -5.0
+USUAL_MEAN = -5.5
 
 
-def speech_mean(spectra: NDArray[np.float32]) -> NDArray[np.float32]:
-    """The mean of the loud spectra, or of all if none is loud."""
+def speech_mean(spectra: NDArray[np.float32], fallback: NDArray[np.float32] | None = None) -> NDArray[np.float32]:
+    """The mean of the loud spectra, so that the amount of silence does not count."""
     loud = spectra[spectra.max(axis=1) > LOUD]
-    return (loud if len(loud) else spectra).mean(axis=0)
+    if len(loud):
+        return loud.mean(axis=0)
+    return np.full(spectra.shape[1], USUAL_MEAN, np.float32) if fallback is None else fallback
 
 
 def centring(means: NDArray[np.float32]) -> NDArray[np.float32]:
     """What is added to a recording's spectra. Its mean holds both the channel and the speech, so only part goes."""
-    return 7.0 - MEAN_SHARE * (means + 5.5)
+    return 7.0 - MEAN_SHARE * (means - USUAL_MEAN)
 
 
-def as_inputs(spectra: NDArray[np.float32]) -> NDArray[np.float32]:
-    """The network's frames for spectra that are left as they are."""
-    return ((spectra + centring(speech_mean(spectra))) * INPUT_SCALE).reshape(-1, SPECTRA_PER_FRAME * spectra.shape[1])
+def as_inputs(blocks: Iterable[Block]) -> Iterator[Block]:
+    """The network's frames for one recording's spectra, left as they are."""
+    mean = None
+    for spectra, seconds in blocks:
+        mean = speech_mean(spectra, mean)
+        yield Block(((spectra + centring(mean)) * INPUT_SCALE).reshape(-1, SPECTRA_PER_FRAME * len(mean)), seconds)
 
 
 class Piece(NamedTuple):

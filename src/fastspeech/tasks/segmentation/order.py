@@ -129,8 +129,9 @@ class LabelOrder(Estimator):
             transitions[:-1, :-1] += again * (self.units_[:, None] != self.units_)
         with np.errstate(divide="ignore"):
             logs = weight * np.log(transitions)
-        columns, stays, leaves = (np.concatenate(part) for part in zip(*(chains[u] for u in self.units_), strict=True))
-        sizes = np.array([len(chains[unit].columns) for unit in self.units_])
+        own = [chains[unit] for unit in self.units_.tolist()]
+        columns, stays, leaves = map(np.concatenate, zip(*own, strict=True))
+        sizes = np.array([len(chain.columns) for chain in own])
         lasts = np.cumsum(sizes) - 1
         looping, inner = np.flatnonzero(stays > -np.inf), np.setdiff1d(np.arange(len(columns)), lasts, True)
         before, after = np.nonzero(transitions[:-1, :-1])
