@@ -117,12 +117,26 @@ static void stage(const fs_frontend_plan *plan, const fs_frontend_input *input, 
         found->energies[lane + i] = sum_about(raw + i * step, plan->length, found->means[lane + i], true);
 }
 
+/* The samples that the next tile adds, in as many steps as the loop below has. They may lie past the audio. */
+typedef struct {
+    uintptr_t address;
+    ptrdiff_t step;
+} upcoming;
+
+static upcoming samples_after(const fs_frontend_plan *plan, const fs_frontend_input *input, int64_t first) {
+    const int64_t shift = plan->settings.frame_shift, size = input->values.row_step;
+    const int64_t row = (first + FS_LANES - 1) * shift + plan->offset + plan->length + STRIP - input->origin;
+    return (upcoming){(uintptr_t)input->values.data + row * size, FS_LANES * shift * size * 4 / plan->length};
+}
+
 /* Turns the frames from rows into lanes, and windows them. Up to three vectors past the length are overwritten. */
-FS_INLINE void window_frames(const fs_frontend_plan *plan, const fs_tile *tile, vf dc) {
+FS_INLINE void window_frames(const fs_frontend_plan *plan, const fs_tile *tile, vf dc, upcoming next) {
     const float *filtered = tile->filtered, *window = plan->window;
     const int length = plan->length, step = lane_step(plan);
     vf *frames = tile->frames;
     for (int i = 0; i < length; i += 4) {
+        __builtin_prefetch((const void *)next.address, 0, 2);
+        next.address += next.step;
         vf four[4];
         vf_load_columns4(filtered + i, step, four);
         FS_UNROLL for (int j = 0; j < 4; j++) frames[i + j] = (four[j] - dc) * window[i + j];
@@ -163,8 +177,9 @@ void fs_measure_bands(const fs_frontend_plan *plan, const fs_frontend_input *inp
     levels found = {0};
     for (int lane = 0; lane < count; lane += together) stage(plan, input, first + lane, together, lane, tile, &found);
     memset(tile->filtered + (count - 1) * step + plan->length, 0, ((FS_LANES - count) * step + 4) * sizeof(float));
-    if (s->remove_dc) window_frames(plan, tile, vf_load(found.means) * plan->dc_gain);
-    else window_frames(plan, tile, (vf){0});
+    const upcoming next = samples_after(plan, input, first);
+    if (s->remove_dc) window_frames(plan, tile, vf_load(found.means) * plan->dc_gain, next);
+    else window_frames(plan, tile, (vf){0}, next);
 
     vf *power = tile->power, energy = vf_load(found.energies) * (float)(s->gain * s->gain);
     fs_power_spectrum(&plan->fft, tile->frames, plan->length, power);

@@ -52,20 +52,49 @@ void fs_euclidean_step(const fs_gram *gram, fs_nmf_solver solver, const fs_line 
     for (int k = 0, rank = gram->products.rows; k < rank; k++) FS_HALVES(h) factor[k].half[h] = spare[k].half[h];
 }
 
-void fs_improve(const fs_nmf_basis *basis, const fs_line *data, fs_line *activations, int iterations, fs_line *spare) {
-    if (basis->shape.solver == FS_KL_UPDATES) {
-        for (; iterations > 0; iterations--) {
-            fs_ratios(basis, data, activations, spare);
-            fs_multiply_then(&basis->analysis, spare, 0, scale_out, &(operands){.out = activations});
-        }
-        return;
-    }
-    fs_multiply(&basis->analysis, data, spare);
-    for (; iterations > 0; iterations--)
-        fs_euclidean_step(&basis->gram, basis->shape.solver, spare, activations, spare + basis->shape.rank);
+/* The Euclidean solvers need only the data's projection, which they keep at the start of `spare`. */
+static void prepare(const fs_nmf_basis *basis, const fs_line *data, fs_line *spare) {
+    if (basis->shape.solver != FS_KL_UPDATES) fs_multiply(&basis->analysis, data, spare);
 }
 
-void fs_activations(const fs_nmf_basis *basis, fs_line *data, fs_line *activations, int iterations, fs_line *spare) {
+static void iterate(const fs_nmf_basis *basis, const fs_line *data, fs_line *activations, int times, fs_line *spare) {
+    for (; times > 0; times--) {
+        if (basis->shape.solver == FS_KL_UPDATES) {
+            fs_ratios(basis, data, activations, spare);
+            fs_multiply_then(&basis->analysis, spare, 0, scale_out, &(operands){.out = activations});
+        } else {
+            fs_euclidean_step(&basis->gram, basis->shape.solver, spare, activations, spare + basis->shape.rank);
+        }
+    }
+}
+
+void fs_improve(const fs_nmf_basis *basis, const fs_line *data, fs_line *activations, int iterations, fs_line *spare) {
+    prepare(basis, data, spare);
+    iterate(basis, data, activations, iterations, spare);
+}
+
+/* A frame that has stopped moving keeps its values while the others go on, so they cannot affect it. */
+static void iterate_until_still(const fs_nmf_basis *basis, const fs_line *data, fs_line *activations, int times,
+                                float tolerance, fs_line *spare) {
+    enum { ROUND = 10 };
+    const int rank = basis->shape.rank;
+    fs_line *ahead = spare + fs_spare_lines(basis->shape) - rank;
+    memcpy(ahead, activations, rank * sizeof *ahead);
+    for (vi moving[2] = {vi_splat(-1), vi_splat(-1)}; times > 0 && vi_bits(moving[0] | moving[1]); times -= ROUND) {
+        iterate(basis, data, ahead, (int)fs_least(times, ROUND), spare);
+        FS_HALVES(h) {
+            vf moved = {0}, size = {0};
+            for (int k = 0; k < rank; k++) {
+                moved += vf_abs(ahead[k].half[h] - activations[k].half[h]), size += ahead[k].half[h];
+                activations[k].half[h] = vf_select(moving[h], ahead[k].half[h], activations[k].half[h]);
+            }
+            moving[h] &= moved > tolerance * size;
+        }
+    }
+}
+
+void fs_settle(const fs_nmf_basis *basis, fs_line *data, fs_line *activations, int iterations, float tolerance,
+               fs_line *spare) {
     const fs_nmf_shape shape = basis->shape;
     /* Each frame is solved at a peak of 1, so that its loudness changes nothing but the scale of its result. */
     fs_line peak = {{vf_splat(1e-37f), vf_splat(1e-37f)}};
@@ -84,7 +113,9 @@ void fs_activations(const fs_nmf_basis *basis, fs_line *data, fs_line *activatio
         for (int k = 0; k < shape.rank; k++)
             FS_HALVES(h) activations[k].half[h] = vf_splat(shape.solver == FS_EUCLIDEAN_UPDATES);
     }
-    fs_improve(basis, data, activations, iterations, spare);
+    prepare(basis, data, spare);
+    if (tolerance > 0) iterate_until_still(basis, data, activations, iterations, tolerance, spare);
+    else iterate(basis, data, activations, iterations, spare);
     FS_HALVES(h) peak.half[h] *= basis->scale;
     for (int k = 0; k < shape.rank; k++) FS_HALVES(h) activations[k].half[h] *= peak.half[h];
 }

@@ -35,13 +35,13 @@ struct fs_nmf_basis {
 #define fs_ratios FS_TARGETED(fs_ratios)
 #define fs_euclidean_step FS_TARGETED(fs_euclidean_step)
 #define fs_improve FS_TARGETED(fs_improve)
-#define fs_activations FS_TARGETED(fs_activations)
+#define fs_settle FS_TARGETED(fs_settle)
 
 /* Lines from one panel to the next in a run of them. An odd count keeps them in different cache sets. */
 FS_INLINE size_t fs_panel_step(int lines) { return (size_t)lines | 1; }
 FS_INLINE int64_t fs_count_panels(int64_t rows) { return (rows + FS_PANEL - 1) / FS_PANEL; }
 FS_INLINE size_t fs_padded_rank(int rank) { return fs_round_up(rank, 4); }
-FS_INLINE size_t fs_spare_lines(fs_nmf_shape shape) { return shape.bands + 2 * (size_t)shape.rank; }
+FS_INLINE size_t fs_spare_lines(fs_nmf_shape shape) { return shape.bands + 3 * (size_t)shape.rank; }
 
 fs_nmf_basis fs_take_basis(fs_arena *arena, fs_nmf_shape shape);
 fs_gram fs_take_gram(fs_arena *arena, int rank);
@@ -69,7 +69,12 @@ void fs_euclidean_step(const fs_gram *gram, fs_nmf_solver solver, const fs_line 
 /* Updates the activations of data that is at most 1. */
 void fs_improve(const fs_nmf_basis *basis, const fs_line *data, fs_line *activations, int iterations, fs_line *spare);
 
-/* The activations after at least one update from a flat start. Overwrites `data`. */
-void fs_activations(const fs_nmf_basis *basis, fs_line *data, fs_line *activations, int iterations, fs_line *spare);
+/* The activations after at least one update from a flat start; see `transform` in nmf.h. Overwrites `data`. */
+void fs_settle(const fs_nmf_basis *basis, fs_line *data, fs_line *activations, int iterations, float tolerance,
+               fs_line *spare);
+
+FS_INLINE void fs_activations(const fs_nmf_basis *basis, fs_line *data, fs_line *out, int iterations, fs_line *spare) {
+    fs_settle(basis, data, out, iterations, 0, spare);
+}
 
 #endif

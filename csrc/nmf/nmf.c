@@ -15,13 +15,13 @@ struct fs_nmf_fit {
 };
 
 typedef struct {
-    fs_line *bands; /* a group of panels */
-    fs_line *activations, *spare;
+    fs_line *bands, *activations; /* a group of panels each */
+    fs_line *spare;
 } workspace;
 
 static workspace take_workspace(fs_arena *arena, fs_nmf_shape shape) {
     workspace space = {.bands = FS_TAKE(arena, fs_line, GROUP_PANELS * fs_panel_step(shape.bands))};
-    space.activations = FS_TAKE(arena, fs_line, shape.rank);
+    space.activations = FS_TAKE(arena, fs_line, GROUP_PANELS * fs_panel_step(shape.rank));
     space.spare = FS_TAKE(arena, fs_line, fs_spare_lines(shape));
     return space;
 }
@@ -44,11 +44,11 @@ static size_t basis_bytes(fs_nmf_shape shape) {
     return fs_arena_bytes(&arena);
 }
 
-static const fs_nmf_basis *build_basis(fs_nmf_shape shape, const float *components, void *memory) {
+static const fs_nmf_basis *build_basis(fs_nmf_shape shape, const float *components, bool normalise, void *memory) {
     fs_arena arena = fs_arena_on(memory);
     fs_nmf_basis *basis = FS_TAKE(&arena, fs_nmf_basis, 1);
     *basis = fs_take_basis(&arena, shape);
-    fs_set_basis(basis, components, true);
+    fs_set_basis(basis, components, normalise);
     return basis;
 }
 
@@ -58,7 +58,8 @@ static bool in_range(const fs_line *panel, int lines) {
     return !vi_bits(~good);
 }
 
-static bool transform(const fs_nmf_basis *basis, fs_array data, int iterations, float *activations, void *work) {
+static bool transform(const fs_nmf_basis *basis, fs_array data, int iterations, float tolerance, float *activations,
+                      void *work) {
     const fs_nmf_shape shape = basis->shape;
     const workspace space = workspace_on(work, shape);
     const fs_float_mode mode = fs_flush_subnormals();
@@ -66,13 +67,34 @@ static bool transform(const fs_nmf_basis *basis, fs_array data, int iterations, 
     for (int64_t row = 0; good && row < data.rows; row += FS_PANEL) {
         fs_load_panel(&data, row, shape.bands, 1, space.bands);
         good = in_range(space.bands, shape.bands);
-        fs_activations(basis, space.bands, space.activations, iterations, space.spare);
+        fs_settle(basis, space.bands, space.activations, iterations, tolerance, space.spare);
         good &= in_range(space.activations, shape.rank);
         fs_store_panel(space.activations, (int)fs_least(FS_PANEL, data.rows - row), shape.rank,
                        activations + row * shape.rank);
     }
     fs_restore_float_mode(mode);
     return good;
+}
+
+static void project(const fs_nmf_basis *basis, fs_array data, double scale, float *projections, double *statistics,
+                    void *work) {
+    const fs_nmf_shape shape = basis->shape;
+    const workspace space = workspace_on(work, shape);
+    const fs_float_mode mode = fs_flush_subnormals();
+    for (int64_t row = 0; row < data.rows;) {
+        int panels = 0;
+        for (; panels < GROUP_PANELS && row < data.rows; panels++, row += FS_PANEL) {
+            fs_line *bands = space.bands + panels * fs_panel_step(shape.bands);
+            fs_line *projected = space.activations + panels * fs_panel_step(shape.rank);
+            fs_load_panel(&data, row, shape.bands, scale, bands);
+            fs_multiply(&basis->analysis, bands, projected);
+            if (projections)
+                fs_store_panel(projected, (int)fs_least(FS_PANEL, data.rows - row), shape.rank,
+                               projections + row * shape.rank);
+        }
+        if (statistics) fs_add_products(space.bands, shape.bands, space.activations, shape.rank, panels, statistics);
+    }
+    fs_restore_float_mode(mode);
 }
 
 static fs_nmf_fit take_fit(fs_arena *arena, fs_nmf_shape shape, int64_t rows) {
@@ -212,6 +234,7 @@ const fs_nmf_kernels FS_TARGETED(fs_nmf) = {
     .basis_bytes = basis_bytes,
     .basis = build_basis,
     .transform = transform,
+    .project = project,
     .fit_bytes = fit_bytes,
     .fit = build_fit,
     .load = load,

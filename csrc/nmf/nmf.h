@@ -30,17 +30,25 @@ typedef struct {
     /* Rows in a group. A fit works on whole groups, and threads may take different ones at the same time. */
     int group;
     size_t (*work_bytes)(fs_nmf_shape shape);
+    /* Statistics are rows of the rank, padded to a multiple of four. They start with one for each band. */
+    size_t (*statistics_count)(fs_nmf_shape shape);
 
     size_t (*basis_bytes)(fs_nmf_shape shape);
-    const fs_nmf_basis *(*basis)(fs_nmf_shape shape, const float *components, void *memory);
-    /* Each row's activations, from a flat start. False if a value is negative or not finite. */
-    bool (*transform)(const fs_nmf_basis *basis, fs_array data, int iterations, float *activations, void *work);
+    /* `transform` needs a normalised basis, and `project` one that is not. */
+    const fs_nmf_basis *(*basis)(fs_nmf_shape shape, const float *components, bool normalise, void *memory);
+    /* Each row's activations, from a flat start. A row stops early once ten updates move it by less than the share
+     * `tolerance`. False if a value is negative or not finite. */
+    bool (*transform)(const fs_nmf_basis *basis, fs_array data, int iterations, float tolerance, float *activations,
+                      void *work);
+    /* For a singular value decomposition, with components of any sign and a Euclidean solver: projects the data, times
+     * `scale`, on them. Writes the projections, and adds their products with the data to `statistics`; NULL skips. */
+    void (*project)(const fs_nmf_basis *basis, fs_array data, double scale, float *projections, double *statistics,
+                    void *work);
 
     size_t (*fit_bytes)(fs_nmf_shape shape, int64_t rows);
     fs_nmf_fit *(*fit)(fs_nmf_shape shape, int64_t rows, const float *components, void *memory);
     /* Takes in groups [first, last) of the data, times a scale that brings it to at most 1, and of the start. */
     void (*load)(fs_nmf_fit *fit, int64_t first, int64_t last, fs_array data, double scale, fs_array activations);
-    size_t (*statistics_count)(fs_nmf_shape shape);
     /* Updates the activations of some groups once, and adds what `update` needs to `statistics`. */
     void (*sweep)(fs_nmf_fit *fit, int64_t first, int64_t last, double *statistics, void *work);
     /* Updates the basis from the statistics of all groups. */

@@ -25,8 +25,9 @@ cdef extern from "nmf/nmf.h" nogil:
         int group
         size_t (*work_bytes)(fs_nmf_shape) noexcept nogil
         size_t (*basis_bytes)(fs_nmf_shape) noexcept nogil
-        const fs_nmf_basis *(*basis)(fs_nmf_shape, const float *, void *) noexcept nogil
-        bint (*transform)(const fs_nmf_basis *, fs_array, int, float *, void *) noexcept nogil
+        const fs_nmf_basis *(*basis)(fs_nmf_shape, const float *, bint, void *) noexcept nogil
+        bint (*transform)(const fs_nmf_basis *, fs_array, int, float, float *, void *) noexcept nogil
+        void (*project)(const fs_nmf_basis *, fs_array, double, float *, double *, void *) noexcept nogil
         size_t (*fit_bytes)(fs_nmf_shape, int64_t) noexcept nogil
         fs_nmf_fit *(*fit)(fs_nmf_shape, int64_t, const float *, void *) noexcept nogil
         void (*load)(fs_nmf_fit *, int64_t, int64_t, fs_array, double, fs_array) noexcept nogil
@@ -42,7 +43,7 @@ cdef class _Plan:
     cdef fs_nmf_shape shape
     cdef object memory
 
-    def __cinit__(self, const float[:, ::1] components not None, str solver, *_):
+    def __cinit__(self, const float[:, ::1] components not None, str solver="mu", *_):
         if components.size == 0:
             raise ValueError("The basis is empty.")
         self.table = <const fs_nmf_kernels *>kernels().nmf
@@ -55,6 +56,10 @@ cdef class _Plan:
         cdef unsigned char[::1] memory = self.memory
         return &memory[0]
 
+    cdef const fs_nmf_basis *build_basis(self, const float[:, ::1] components, bint normalise) except NULL:
+        cdef void *memory = self.reserve(self.table.basis_bytes(self.shape))
+        return self.table.basis(self.shape, &components[0, 0], normalise, memory)
+
     cdef void *workspace(self) except NULL:
         return allocate(self.table.work_bytes(self.shape))
 
@@ -65,9 +70,9 @@ cdef class Basis(_Plan):
     cdef const fs_nmf_basis *basis
 
     def __cinit__(self, const float[:, ::1] components not None, str solver):
-        self.basis = self.table.basis(self.shape, &components[0, 0], self.reserve(self.table.basis_bytes(self.shape)))
+        self.basis = self.build_basis(components, True)
 
-    def transform(self, data, int iterations, float[:, ::1] out not None):
+    def transform(self, data, int iterations, float[:, ::1] out not None, float tolerance=0):
         """Write each row's activations. False if a value is negative or not finite."""
         cdef fs_array array = borrow(data, self.shape.bands)
         if out.shape[0] != array.rows or out.shape[1] != self.shape.rank or iterations < 1:
@@ -75,9 +80,38 @@ cdef class Basis(_Plan):
         cdef void *work = self.workspace()
         cdef bint good
         with nogil:
-            good = self.table.transform(self.basis, array, iterations, &out[0, 0], work)
+            good = self.table.transform(self.basis, array, iterations, tolerance, &out[0, 0], work)
             PyMem_RawFree(work)
         return good
+
+
+cdef class Directions(_Plan):
+    """Vectors of any sign, (count, bands), for a singular value decomposition. Threads may share them."""
+
+    cdef const fs_nmf_basis *basis
+
+    def __cinit__(self, const float[:, ::1] vectors not None):
+        self.basis = self.build_basis(vectors, False)
+
+    def project(self, data, double scale, float[:, ::1] out not None):
+        """Write X @ vectors.T, where X is the data times `scale`."""
+        cdef fs_array array = borrow(data, self.shape.bands)
+        if out.shape[0] != array.rows or out.shape[1] != self.shape.rank:
+            raise ValueError("The output does not fit.")
+        self.run(array, scale, &out[0, 0], NULL)
+
+    def correlate(self, data, double scale):
+        """X.T @ X @ vectors.T"""
+        statistics = np.zeros((self.shape.bands, (self.shape.rank + 3) // 4 * 4))
+        cdef double[:, ::1] sums = statistics
+        self.run(borrow(data, self.shape.bands), scale, NULL, &sums[0, 0])
+        return statistics[:, :self.shape.rank]
+
+    cdef run(self, fs_array array, double scale, float *projections, double *statistics):
+        cdef void *work = self.workspace()
+        with nogil:
+            self.table.project(self.basis, array, scale, projections, statistics, work)
+            PyMem_RawFree(work)
 
 
 cdef class Fit(_Plan):

@@ -66,7 +66,7 @@ class NMF(Estimator):
         return fit.activations().astype(self.components_.dtype) / scale**0.5
 
     def transform(self, X: ArrayLike) -> NDArray[Any]:
-        """Each row's activations after `max_iter` updates from a flat start, whatever the other rows are."""
+        """Each row's activations, from a flat start. `tol` stops each row alone, so the others never affect it."""
         self._require_fitted()
         solver = self._checked_solver()
         data = checks.as_matrix(X, self, finite=False, fitted=True)
@@ -75,9 +75,15 @@ class NMF(Estimator):
         out = np.empty((len(data), rank), np.float32)
         cost = rank * (bands + self.max_iter * (2 * bands if solver == "kullback-leibler" else rank))
         chunks = spans(len(data), 32 * max(1, 8 * _CHUNK_PRODUCTS // (32 * cost)))
-        if not all(map_chunks(lambda rows: basis.transform(data[rows], self.max_iter, out[rows]), chunks, self.n_jobs)):
+
+        def solve(rows: slice) -> bool:
+            report("Finding activations", rows.start, len(data))
+            return basis.transform(data[rows], self.max_iter, out[rows], self.tol)
+
+        if not all(map_chunks(solve, chunks, self.n_jobs)):
             _peak_of(data, "X")
             raise InputError("X or its activations are too large for float32. Scale it down.")
+        report("Finding activations", len(data), len(data))
         return out.astype(data.dtype, copy=False)
 
     def inverse_transform(self, X: ArrayLike) -> NDArray[Any]:
@@ -147,7 +153,7 @@ class NMF(Estimator):
                 f"init = '{self.init}' can only be used when n_components <= min(n_samples, n_features). "
                 'Use init="random", or fewer components.'
             )
-        return svd_start(data, scale, rank, generator, self.init or "nndsvda")
+        return svd_start(data, scale, rank, generator, self.init or "nndsvda", self.n_jobs)
 
     def _checked_solver(self) -> str:
         """The kernels' name for the loss and the solver together."""

@@ -7,55 +7,83 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastspeech._native.nmf import Directions
+from fastspeech._native.threads import map_chunks, spans, sum_chunks
+
 Factors = tuple[NDArray[Any], NDArray[Any]]
 
 _SMALLEST = 1e-6  # scikit-learn's threshold for a zero, here on data whose peak is 1
 _EXTRA_DIRECTIONS = 10
-_POWER_STEPS = 4
+_POWER_STEPS = 3
+_CHUNK_PRODUCTS = 2**23
 
 
 def random_start(X: NDArray[Any], scale: float, rank: int, generator: np.random.Generator) -> Factors:
-    size = np.sqrt(X.mean(dtype=np.float64) * scale / rank, dtype=np.float32)
+    size = np.sqrt(_mean(X) * scale / rank, dtype=np.float32)
     components = generator.standard_normal((rank, X.shape[1]), np.float32)
     activations = generator.standard_normal((len(X), rank), np.float32)
     return size * np.abs(activations), size * np.abs(components)
 
 
-def svd_start(X: NDArray[Any], scale: float, rank: int, generator: np.random.Generator, init: str) -> Factors:
-    """Boutsidis and Gallopoulos's NNDSVD: the heavier sign of each singular pair."""
-    scaled = np.multiply(X, scale, out=np.empty(X.shape, np.float32), casting="same_kind")
-    right = _leading_directions(scaled, rank, generator)
-    left = right @ scaled.T  # each row is a left singular vector times its singular value
-    weights = [_norms(np.maximum(sign * left, 0)) * _norms(np.maximum(sign * right, 0)) for sign in (1, -1)]
-    signs = np.where(weights[0] > weights[1], np.float32(1), np.float32(-1))
-    left, right = np.maximum(left * signs, 0), np.maximum(right * signs, 0)
-    balance = np.sqrt((_norms(right) + 1e-20) / (_norms(left) + 1e-20))
-    left *= balance
-    right /= balance
+def svd_start(
+    X: NDArray[Any], scale: float, rank: int, generator: np.random.Generator, init: str, n_jobs: int | None
+) -> Factors:
+    """Boutsidis and Gallopoulos's NNDSVD: the heavier sign of each singular pair.
 
+    The passes over X are our own, because BLAS's threads go on spinning after a call and would slow the fit.
+    """
+    chunks = spans(len(X), 512 * max(1, _CHUNK_PRODUCTS // (512 * X.shape[1] * (rank + _EXTRA_DIRECTIONS))))
+    right = _leading_directions(X, scale, rank, generator, chunks, n_jobs)
+    directions, left = Directions(right), np.empty((len(X), rank), np.float32)
+
+    def project(rows: slice) -> NDArray[Any]:
+        """Fills in the left singular vectors times their singular values; gives the squares of both signs' parts."""
+        directions.project(X[rows], scale, left[rows])
+        return _signed_squares(np.ascontiguousarray(left[rows].T))
+
+    left_squares, right_squares = sum_chunks(project, chunks, n_jobs), _signed_squares(right)
+    heavier = np.argmax(left_squares * right_squares, axis=0), np.arange(rank)
+    signs, balance = 1 - 2 * heavier[0], ((right_squares[heavier] + 1e-30) / (left_squares[heavier] + 1e-30)) ** 0.25
     # Zeros become the mean of X, as in scikit-learn, unless its units would make that overflow.
-    filling = min(float(scaled.mean()) / scale**0.5, 1e4)
-    for factor in (left, right):
-        zeros = factor < _SMALLEST
+    filling = np.float32(0 if init == "nndsvd" else min(_mean(X) * scale**0.5, 1e4))
+
+    def rectify(factor: NDArray[Any], by: NDArray[Any]) -> None:
+        factor *= by.astype(np.float32)
+        zeros = (factor < _SMALLEST) * filling
         if init == "nndsvdar":
-            factor[zeros] = filling / 100 * np.abs(generator.standard_normal(np.count_nonzero(zeros)))
-        else:
-            np.copyto(factor, filling if init == "nndsvda" else 0, where=zeros)
-    return left.T, right
+            zeros *= np.abs(generator.standard_normal(factor.shape, np.float32)) / 100
+        np.maximum(factor, zeros, out=factor)
+
+    rectify(right, (signs / balance)[:, None])
+    map_chunks(lambda rows: rectify(left[rows], signs * balance), chunks, 1 if init == "nndsvdar" else n_jobs)
+    return left, right
 
 
-def _norms(rows: NDArray[Any]) -> NDArray[Any]:
-    return np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
+def _mean(X: NDArray[Any]) -> float:
+    with np.errstate(over="ignore"):
+        mean = float(X.mean())
+    return mean if mean < np.inf else float(X.mean(dtype=np.float64))
 
 
-def _leading_directions(X: NDArray[Any], rank: int, generator: np.random.Generator) -> NDArray[Any]:
-    """The first right singular vectors, as rows."""
-    space = np.eye(X.shape[1], dtype=np.float32)
-    projected = X
-    if X.shape[1] > 4 * (rank + _EXTRA_DIRECTIONS):
-        space = generator.standard_normal((X.shape[1], rank + _EXTRA_DIRECTIONS), np.float32)
+def _signed_squares(rows: NDArray[Any]) -> NDArray[np.float64]:
+    parts = np.maximum(rows, 0), np.minimum(rows, 0)
+    return np.array([np.einsum("ij,ij->i", part, part) for part in parts], np.float64)
+
+
+def _leading_directions(
+    X: NDArray[Any], scale: float, rank: int, generator: np.random.Generator, chunks: list[slice], n_jobs: int | None
+) -> NDArray[np.float32]:
+    """The first right singular vectors, as rows: exact for narrow data, else by subspace iteration."""
+
+    def correlate(space: NDArray[Any]) -> NDArray[Any]:
+        directions = Directions(np.ascontiguousarray(space.T, np.float32))
+        return sum_chunks(lambda rows: directions.correlate(X[rows], scale), chunks, n_jobs)
+
+    if X.shape[1] <= 3 * (rank + _EXTRA_DIRECTIONS):
+        vectors = np.linalg.eigh(correlate(np.eye(X.shape[1])))[1]
+    else:
+        space = generator.standard_normal((X.shape[1], rank + _EXTRA_DIRECTIONS))
         for _ in range(_POWER_STEPS):
-            space = np.linalg.qr(X.T @ (X @ space))[0]
-        projected = X @ space
-    vectors = np.linalg.eigh((projected.T @ projected).astype(np.float64))[1]
-    return (space @ vectors[:, : -rank - 1 : -1].astype(np.float32)).T
+            space = np.linalg.qr(correlate(space))[0]
+        vectors = space @ np.linalg.eigh(space.T @ correlate(space))[1]
+    return np.ascontiguousarray(vectors[:, : -rank - 1 : -1].T, np.float32)
