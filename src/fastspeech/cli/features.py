@@ -10,7 +10,6 @@ from typing import Any
 import click
 
 from fastspeech.cli.batch import Batch, takes_batch
-from fastspeech.errors import InputError
 from fastspeech.features.extractor import Extractor
 from fastspeech.features.filter_bank import MelFilterBank
 from fastspeech.features.mfcc import MFCC
@@ -57,13 +56,17 @@ def _configured(preset: str | None, kind: str | None, sample_rate: int | None, n
 
 
 def _saved(batch: Batch, path: str) -> Any:
-    model = batch.load(path)
-    if not isinstance(model, Extractor):
-        raise InputError(f"{path}: a {type(model).__name__} has no features to write. Give a saved extractor.")
-    return model
+    from fastspeech.features.nmf import NMFFeatures
+    from fastspeech.tasks.words.recognizer import WordRecognizer
+
+    return batch.load(path, MFCC, MelFilterBank, NMFFeatures, WordRecognizer)
 
 
-def _write(extractor: Extractor, file_format: str, by_stem: bool, recording: Recording, path: str) -> None:
+def _write(source: Any, file_format: str, by_stem: bool, recording: Recording, path: str) -> None:
     key = kaldi_key(os.path.basename(recording.name) if by_stem else recording.name) if file_format == "kaldi" else ""
-    if not write_features(path, extractor.blocks(recording), file_format, extractor.frame_shift, key):
+    if isinstance(source, Extractor):
+        blocks, shift = source.blocks(recording), source.frame_shift
+    else:
+        blocks, shift = iter([source.transform(recording)]), source.filter_bank_.frame_shift
+    if not write_features(path, blocks, file_format, shift, key):
         logger.warning("%s: it is shorter than one frame, so its features are empty.", recording)

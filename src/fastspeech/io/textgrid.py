@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from fastspeech.errors import InputError
@@ -15,7 +15,11 @@ from fastspeech.io.tiers import Annotation, Interval, IntervalTier, Point, Point
 
 MAX_ITEMS = 10_000_000
 
-_TOKEN = re.compile(r'(?:\s++|![^\n]*+|[^\s"<0-9+-]\S*+|\+(?!\S))*+("[^"]*+(?:""[^"]*+)*+"(?!\S)|\S*+)')
+_SKIPPED = r'[^"<0-9+!-]*+(?:(?:(?<=\S)\S++|![^\n]*+|\+(?!\S))[^"<0-9+!-]*+)*+'
+_QUOTED = r'"([^"]*+(?:""[^"]*+)*+)"(?!\S)'
+_DECIMAL = r"([-+]?+[0-9]{1,20}+(?:\.[0-9]*+)?+(?:[eE][-+]?+[0-9]{1,2}+)?+)(?!\S)"
+_TOKEN = re.compile(rf"{_SKIPPED}({_QUOTED}|\S*+)")
+_USUAL_INTERVAL = re.compile(_SKIPPED + _DECIMAL + _SKIPPED + _DECIMAL + _SKIPPED + _QUOTED)
 _KINDS: dict[str, Any] = {"IntervalTier": IntervalTier, "TextTier": PointTier}
 
 
@@ -85,15 +89,32 @@ def _string(label: str) -> str:
 class _Tokens:
     def __init__(self, text: str, name: str) -> None:
         self.text, self.name = text, name
-        self.matches = _TOKEN.finditer(text)
+        self.start = self.end = 0  # of the last token
 
     def take(self) -> str:
         """The next token, or "" at the end."""
-        self.match = next(self.matches, None)
-        return self.match[1] if self.match else ""
+        match = _TOKEN.match(self.text, self.end)
+        assert match
+        self.start, self.end = match.span(1)
+        return match[1]
+
+    def interval(self) -> Interval:
+        # One match serves nearly every interval. Token by token, the others are understood or their fault is named.
+        if (match := _USUAL_INTERVAL.match(self.text, self.end)) and (start := float(match[1])) <= (
+            end := float(match[2])
+        ):
+            self.end = match.end()
+            return Interval(start, end, match[3].replace('""', '"'))
+        start, end = self.number(), self.number()
+        if end < start:
+            raise self.fault(f"an interval ends at {end:g} s, before its start at {start:g} s")
+        return Interval(start, end, self.string())
+
+    def point(self) -> Point:
+        return Point(self.number(), self.string())
 
     def fault(self, cause: str) -> InputError:
-        line = self.text.count("\n", 0, self.match.start(1) if self.match else None) + 1
+        line = self.text.count("\n", 0, self.start) + 1
         return InputError(f"{self.name}, line {line}: {cause}. Copy the file again, or repair it in a text editor.")
 
     def unexpected(self, token: str, wanted: str) -> InputError:
@@ -103,7 +124,7 @@ class _Tokens:
 
     def string(self) -> str:
         token = self.take()
-        if len(token) < 2 or token[0] != '"' or token[-1] != '"' or token.count('"') % 2:
+        if not re.fullmatch(_QUOTED, token):
             raise self.unexpected(token, "text in double quotes (any quote inside it doubled)")
         return token[1:-1].replace('""', '"')
 
@@ -136,20 +157,14 @@ def _empty_tier(tokens: _Tokens) -> Tier:
     return _KINDS[kind](tokens.string(), (), tokens.number(), tokens.number())
 
 
-def _add_item(tier: Tier, tokens: _Tokens) -> None:
-    if isinstance(tier, PointTier):
-        tier.items.append(Point(tokens.number(), tokens.string()))
-    else:
-        start, end = tokens.number(), tokens.number()
-        if end < start:
-            raise tokens.fault(f"an interval ends at {end:g} s, before its start at {start:g} s")
-        tier.items.append(Interval(start, end, tokens.string()))
+def _item_reader(tier: Tier, tokens: _Tokens) -> Callable[[], Any]:
+    return tokens.point if isinstance(tier, PointTier) else tokens.interval
 
 
 def _tier(tokens: _Tokens) -> Tier:
     tier = _empty_tier(tokens)
-    for _ in range(tokens.count()):
-        _add_item(tier, tokens)
+    read = _item_reader(tier, tokens)
+    tier.items = [read() for _ in range(tokens.count())]
     return tier
 
 
@@ -159,7 +174,8 @@ def _chronological(tokens: _Tokens) -> Annotation:
     while token := tokens.take():
         if (number := tokens.number(token)) % 1 or not 1 <= number <= len(tiers):
             raise tokens.unexpected(token, f"a tier's number, from 1 to {len(tiers)}")
-        _add_item(tiers[int(number) - 1], tokens)
+        tier = tiers[int(number) - 1]
+        tier.items.append(_item_reader(tier, tokens)())
     return Annotation(tiers, start, end)
 
 
