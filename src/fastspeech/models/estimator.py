@@ -67,7 +67,7 @@ class Estimator:
 
     def _check_loaded(self) -> None:
         """Raise ValueError unless the settings and learned values agree with each other. `load` calls it."""
-        raise NotImplementedError
+        raise ValueError(f"a {type(self).__name__} cannot be loaded")
 
     def _derived(self, build: Callable[..., Built], *sources: Any) -> Built:
         """`build(*sources)`, remembered until a source changes, even in place. Sources are arrays, text or numbers."""
