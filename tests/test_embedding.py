@@ -63,7 +63,7 @@ ENDLESS = {
     "mixture": "fs.GaussianMixture(512, max_iter=10**6, tol=0, n_jobs=2).fit(X)",
     "one long sequence": "fs.GMMHMM(400, n_iter=10**6, tol=0, n_jobs=2).fit(X[:, :2])",
     "two long sequences": "fs.GMMHMM(400, n_iter=10**6, tol=0, n_jobs=2).fit(X[:, :2], [50_000] * 2)",
-    "NMF": "fs.NMF(20, max_iter=10**8, tol=0, n_jobs=2).fit(abs(X))",
+    "NMF": "fs.NMF(20, max_iter=10**6, tol=0, n_jobs=2).fit(abs(X))",
 }
 
 
