@@ -67,16 +67,8 @@ static void apply_layer(product layer) {
     multiply(layer);
 }
 
-/* A hash of each value's number decides whether it drops out, so every vector width drops the same values. */
-FS_INLINE vi survives(uint32_t first, float dropout) {
-    vu hash = (first + (vu)vi_lanes()) * 0x9e3779b1u;
-    hash = (hash ^ hash >> 15) * 0x85ebca6bu;
-    return (vi)(hash >> 8) >= (int32_t)(dropout * (1 << 24));
-}
-
-static void forward(const pass *p, const float *weights, const float *input, int frames, fs_network_lesson *lesson) {
+static void forward(const pass *p, const float *weights, const float *input, int frames) {
     const int width = p->width, values = frames * width;
-    const float dropout = lesson ? lesson->dropout : 0, gain = 1 / (1 - dropout);
     for (int layer = 0; layer <= p->blocks; layer++) {
         float *added = p->added[layer], *hidden = p->hidden[layer];
         const float *before = layer ? p->hidden[layer - 1] : NULL;
@@ -84,11 +76,9 @@ static void forward(const pass *p, const float *weights, const float *input, int
                           : plain(frames, p->network->inputs, width, input, weights, NULL, added));
         for (int at = 0; at < values; at += FS_LANES) {
             vf value = vf_max(vf_load(added + at), (vf){0});
-            if (dropout > 0) vf_store(added + at, value = (vf)(survives(lesson->seed + at, dropout) & (vi)(value * gain)));
             if (before) value += vf_load(before + at);
             vf_store(hidden + at, value);
         }
-        if (lesson) lesson->seed += values;
         clear_margins(hidden, frames, p->margin, width);
     }
     const float *last = weights + p->offsets[p->blocks + 1];
@@ -116,7 +106,7 @@ static void predict(const fs_network *network, const float *weights, fs_network_
     fs_float_mode mode = fs_flush_subnormals();
     for (int sequence = 0; sequence < batch.count; sequence++) {
         int frames = batch.lengths[sequence];
-        forward(&p, weights, batch.frames, frames, NULL);
+        forward(&p, weights, batch.frames, frames);
         for (int frame = 0; frame < frames; frame++, outputs += kept) {
             const float *scores = p.scores + (size_t)frame * p.outputs;
             float total = log_total(scores, classes);
@@ -149,7 +139,7 @@ static void add_rows(int rows, int columns, const float *from, float *total) {
     }
 }
 
-static void backward(const pass *p, const float *input, int frames, float gain, float *gradient) {
+static void backward(const pass *p, const float *input, int frames, float *gradient) {
     const int width = p->width, outputs = p->outputs, square = width * width;
     float *sums = gradient + p->offsets[p->blocks + 1];
     multiply(transposed(width, frames, outputs, p->hidden[p->blocks], p->scores, sums, sums));
@@ -158,7 +148,7 @@ static void backward(const pass *p, const float *input, int frames, float gain, 
     clear_margins(p->gated, frames, p->margin, width);
     for (int layer = p->blocks; layer >= 0; layer--) {
         for (int at = 0; at < frames * width; at += FS_LANES) {
-            vf_store(p->gated + at, (vf)((vf_load(p->added[layer] + at) > 0) & (vi)(vf_load(p->error + at) * gain)));
+            vf_store(p->gated + at, (vf)((vf_load(p->added[layer] + at) > 0) & (vi)vf_load(p->error + at)));
         }
         add_rows(frames, width, p->gated, gradient + p->offsets[layer + 1] - width);
         if (layer == 0) break;
@@ -176,8 +166,8 @@ static void backward(const pass *p, const float *input, int frames, float gain, 
     multiply(transposed(p->network->inputs, frames, width, input, p->gated, gradient, gradient));
 }
 
-static double gradient(const fs_network *network, const float *weights, fs_network_batch batch, fs_network_lesson lesson,
-                       float *sums, void *workspace) {
+static double gradient(const fs_network *network, const float *weights, fs_network_batch batch,
+                       fs_network_lesson lesson, float *sums, void *workspace) {
     fs_arena arena = fs_arena_on(workspace);
     const pass p = lay_out(network, batch.longest, &arena);
     const int width = p.width, square = width * width;
@@ -194,11 +184,11 @@ static double gradient(const fs_network *network, const float *weights, fs_netwo
     fs_float_mode mode = fs_flush_subnormals();
     for (int sequence = 0; sequence < batch.count; sequence++) {
         int frames = batch.lengths[sequence];
-        forward(&p, weights, batch.frames, frames, &lesson);
+        forward(&p, weights, batch.frames, frames);
         for (int frame = 0; frame < frames; frame++, lesson.events += network->events) {
             loss += differentiate(&p, p.scores + (size_t)frame * p.outputs, *lesson.classes++, lesson.events);
         }
-        backward(&p, batch.frames, frames, 1 / (1 - lesson.dropout), sums);
+        backward(&p, batch.frames, frames, sums);
         batch.frames += (size_t)frames * network->inputs;
     }
     fs_restore_float_mode(mode);
@@ -269,7 +259,8 @@ static void crop(const float *table, int columns, fs_network_crop crop, float *o
             out[column] = left + (crop.columns[column] - (float)at) * (right - left);
         }
         for (int column = 0; column < columns; column++) {
-            out[column] = (out[column] > crop.floors[column] ? out[column] : crop.floors[column]) + crop.offsets[column];
+            float least = crop.floors[column];
+            out[column] = (out[column] > least ? out[column] : least) + crop.offsets[column];
         }
     }
 }

@@ -27,8 +27,6 @@ typedef struct {
 typedef struct {
     const int32_t *classes; /* one a frame */
     const float *events;    /* (frames, events), from 0 to 1 */
-    float dropout;
-    uint32_t seed;
 } fs_network_lesson;
 
 /* One layer and its optimiser's state. */
@@ -54,8 +52,8 @@ typedef struct {
     void (*predict)(const fs_network *network, const float *weights, fs_network_batch batch, float *outputs,
                     void *workspace);
     /* Sets `gradient` to that of the cross-entropy summed over frames, and returns the classes' part of the sum. */
-    double (*gradient)(const fs_network *network, const float *weights, fs_network_batch batch, fs_network_lesson lesson,
-                       float *gradient, void *workspace);
+    double (*gradient)(const fs_network *network, const float *weights, fs_network_batch batch,
+                       fs_network_lesson lesson, float *gradient, void *workspace);
     size_t (*step_bytes)(int rows, int columns);
     /* Muon: Nesterov momentum with its singular values all brought near 1. */
     void (*orthogonal_step)(fs_network_layer layer, float rate, float decay, void *workspace);

@@ -72,7 +72,9 @@ def test_a_bad_annotation_is_named_and_the_others_train(corpus, tmp_path):
     shutil.copytree(corpus / "test", tmp_path / "in")
     bad = next(tmp_path.glob("in/*.TextGrid"))
     bad.write_bytes(bad.read_bytes()[:400])
-    (tmp_path / "groups.txt").write_text("".join(f"{c}\tC\n" for c in "ㅂㄷㄱㅍㅌㅋㄴㄹㅁ") + "".join(f"{v}\tV\n" for v in "ㅏㅓㅗㅜㅡㅣ"), "utf-8")
+    (tmp_path / "groups.txt").write_text(
+        "".join(f"{c}\tC\n" for c in "ㅂㄷㄱㅍㅌㅋㄴㄹㅁ") + "".join(f"{v}\tV\n" for v in "ㅏㅓㅗㅜㅡㅣ"), "utf-8"
+    )
     train = "train", "segmenter", tmp_path / "in", "-o", tmp_path / "b.model", "--recipe", "paper-gmm"
     assert bad.name in run(*train, "--groups", tmp_path / "groups.txt", status=1).stderr
     assert fs.load(tmp_path / "b.model").annotate(bad.with_suffix(".wav"))["groups"].labels == ["", "C", "V", "C", ""]
@@ -81,7 +83,9 @@ def test_a_bad_annotation_is_named_and_the_others_train(corpus, tmp_path):
     assert "'phones'" in run(*train, "--tier", "words", status=1).stderr
 
 
-@pytest.mark.parametrize(("groups", "columns"), [(["--groups", "hangul"], ["initial", "medial", "final"]), ([], ["all"])])
+@pytest.mark.parametrize(
+    ("groups", "columns"), [(["--groups", "hangul"], ["initial", "medial", "final"]), ([], ["all"])]
+)
 def test_reproduce_on_given_recordings(corpus, groups, columns):
     arguments = "reproduce", "segmentation", corpus / "train.csv", corpus / "test.csv", "--max-frames", 2000, *groups
     result = json.loads(run(*arguments, "--json").stdout)

@@ -57,7 +57,7 @@ def test_outputs_and_gradient_equal_the_plain_network(simd, inputs, width, class
 
     np.testing.assert_allclose(layout.predict(weights, batch.frames, batch.lengths), outputs(weights), atol=1e-4)
     gradient = np.full_like(weights, np.nan)
-    assert layout.gradient(weights, *batch, 0, 0, gradient) == pytest.approx(losses(weights)[0], 1e-4, 1e-4)
+    assert layout.gradient(weights, *batch, gradient) == pytest.approx(losses(weights)[0], 1e-4, 1e-4)
     nudge = np.random.default_rng(1).standard_normal(layout.size) * 1e-8
     slope = (sum(losses(weights + nudge)) - sum(losses(weights - nudge))) / 2
     assert gradient @ nudge == pytest.approx(slope, abs=1e-12 * float(np.linalg.norm(gradient)))
@@ -99,7 +99,7 @@ def test_bindings_refuse_what_does_not_fit():
         batch._replace(frames=batch.frames[::-1]),
     ]:
         with pytest.raises(ValueError):
-            layout.gradient(weights, *bad, 0, 0, np.empty_like(weights))
+            layout.gradient(weights, *bad, np.empty_like(weights))
     with pytest.raises(ValueError, match="weights"):
         layout.predict(weights[1:], batch.frames, batch.lengths)
     with pytest.raises(ValueError, match="multiple"):

@@ -11,7 +11,9 @@ def learn(words):
     """A letter is a label of 0.1 s, and _ is silence."""
     spelled = [[letter.strip("_") for letter in word] for word in words]
     labels = sorted({label for word in spelled for label in word})
-    tiers = [fs.IntervalTier("", [fs.Interval(at / 10, (at + 1) / 10, x) for at, x in enumerate(word)]) for word in spelled]
+    tiers = [
+        fs.IntervalTier("", [fs.Interval(at / 10, (at + 1) / 10, x) for at, x in enumerate(word)]) for word in spelled
+    ]
     return LabelOrder().fit(tiers, labels), [label or "_" for label in labels]
 
 

@@ -23,8 +23,6 @@ class Layout:
         lengths: _Ints,
         classes: _Ints,
         events: _Floats,
-        dropout: float,
-        seed: int,
         out: _Floats,
     ) -> float: ...
     def step(self, index: int, state: _Floats, gradients: _Floats, rate: float, decay: float) -> None: ...

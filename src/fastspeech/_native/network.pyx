@@ -1,6 +1,6 @@
 """Bindings for csrc/network."""
 
-from libc.stdint cimport int32_t, uint32_t
+from libc.stdint cimport int32_t
 
 from fastspeech._native.target cimport kernels
 
@@ -24,8 +24,6 @@ cdef extern from "network/network.h" nogil:
     ctypedef struct fs_network_lesson:
         const int32_t *classes
         const float *events
-        float dropout
-        uint32_t seed
 
     ctypedef struct fs_network_layer:
         int rows, columns
@@ -115,19 +113,19 @@ cdef class Layout:
 
     def gradient(self, const float[::1] weights not None, const float[:, ::1] frames not None,
                  const int32_t[::1] lengths not None, const int32_t[::1] classes not None,
-                 const float[:, ::1] events not None, float dropout, uint32_t seed, float[::1] out not None):
+                 const float[:, ::1] events not None, float[::1] out not None):
         cdef const fs_network_kernels *run = table()
         cdef fs_network_batch batch = self.batch(frames, lengths)
         cdef Py_ssize_t frame, count = frames.shape[0]
         cdef double loss
-        if weights.shape[0] != self.size or out.shape[0] != self.size or not 0 <= dropout < 1:
-            raise ValueError("The weights do not agree with the network, or the dropout is not a share.")
+        if weights.shape[0] != self.size or out.shape[0] != self.size:
+            raise ValueError("The weights do not agree with the network.")
         if classes.shape[0] != count or events.shape[0] != count or events.shape[1] != self.network.events:
             raise ValueError("The targets do not agree with the frames.")
         for frame in range(count):
             if not 0 <= classes[frame] < self.network.classes:
                 raise ValueError("A class is out of range.")
-        cdef fs_network_lesson lesson = fs_network_lesson(&classes[0], &events[0, 0], dropout, seed)
+        cdef fs_network_lesson lesson = fs_network_lesson(&classes[0], &events[0, 0])
         cdef unsigned char[::1] workspace = np.empty(run.workspace_bytes(&self.network, batch.longest), np.uint8)
         with nogil:
             loss = run.gradient(&self.network, &weights[0], batch, lesson, &out[0], &workspace[0])
@@ -156,8 +154,9 @@ cdef class Layout:
 
 
 def crops(const float[:, ::1] frames not None, const double[::1] first_rows not None,
-          const double[::1] row_steps not None, const int32_t[::1] rows not None, const float[:, :, ::1] bands not None):
-    """Pieces of `frames`, one after another. `bands` is (pieces, 3, columns): each column's source, floor and offset."""
+          const double[::1] row_steps not None, const int32_t[::1] rows not None,
+          const float[:, :, ::1] bands not None):
+    """Pieces of `frames`, one after another. `bands` is (pieces, 3, columns): sources, floors and offsets."""
     cdef const fs_network_kernels *run = table()
     cdef Py_ssize_t piece, column, total = 0, count = rows.shape[0], width = frames.shape[1]
     if not first_rows.shape[0] == row_steps.shape[0] == bands.shape[0] == count:

@@ -44,14 +44,12 @@ class FrameNetwork(Estimator):
         n_events: int,
         width: int = 64,
         dilations: Sequence[int] = (1, 2, 4, 8, 16, 1),
-        dropout: float = 0.0,
     ) -> None:
         self.n_inputs = n_inputs
         self.n_classes = n_classes
         self.n_events = n_events
         self.width = width
         self.dilations = dilations
-        self.dropout = dropout
 
     @cached_property
     def _layout(self) -> Layout:
@@ -76,9 +74,8 @@ class FrameNetwork(Estimator):
         gradients = np.empty((0, layout.size), np.float32)
         last = len(layout.shapes) - 1
 
-        def learn(job: tuple[Callable[[], Batch], int, NDArray[np.float32]]) -> float:
-            make, seed, out = job
-            return layout.gradient(state[0], *make(), self.dropout, seed, out)
+        def learn(part: int) -> None:
+            layout.gradient(state[0], *parts[part](), gradients[part])
 
         def update(layer: int) -> None:
             layout.step(layer, state, gradients, pace * (OUTPUT_RATE if layer == last else HIDDEN_RATE), WEIGHT_DECAY)
@@ -86,8 +83,7 @@ class FrameNetwork(Estimator):
         for step, parts in zip(range(n_steps), steps, strict=False):
             if len(parts) != len(gradients):
                 gradients = np.empty((len(parts), layout.size), np.float32)
-            seeds = random.integers(2**32, size=len(parts)).tolist()
-            map_chunks(learn, list(zip(parts, seeds, gradients, strict=True)), n_jobs)
+            map_chunks(learn, range(len(parts)), n_jobs)
             pace = min((step + 1) / WARM_UP_STEPS, 1, (1 - step / n_steps) / COOL_DOWN_SHARE)
             map_chunks(update, [*range(1, last), 0, last], n_jobs)
             report("Training the network", step + 1, n_steps)

@@ -25,7 +25,6 @@ FRAME_SHIFT = 0.01
 DEFAULT_MAX_FRAMES = 1_000_000
 EFFORT = 2500  # frames drawn, over the square root of the frames that there are
 WIDTH, WIDTH_FOR_MANY_LABELS, MANY_LABELS = 48, 64, 24
-DROPOUT = 0.0
 DILATIONS = (1, 2, 4, 8, 16, 1)
 FEWEST_STEPS = 100
 
@@ -63,11 +62,13 @@ class PhoneEvidence(Estimator):
         chosen = examples.within_budget(given, budget * FRAME_SHIFT, random)
         pieces = [piece for each in map_files(cut, chosen, self.n_jobs, "Computing features") for piece in each]
         supply = Lessons(pieces, random)
-        counts = np.bincount(supply.classes(np.arange(0.5, len(supply.table), dtype=np.float64)), minlength=PHASES * len(labels))
+        counts = np.bincount(
+            supply.classes(np.arange(0.5, len(supply.table), dtype=np.float64)), minlength=PHASES * len(labels)
+        )
         step = lessons.PARTS * lessons.PART_FRAMES
         wanted = max(int(EFFORT * (len(supply.table) / SPECTRA_PER_FRAME) ** 0.5), FEWEST_STEPS * step)
         width = WIDTH if len(labels) < MANY_LABELS else WIDTH_FOR_MANY_LABELS
-        network = FrameNetwork(SPECTRA_PER_FRAME * bank.width, len(counts), PLACES, width, DILATIONS, DROPOUT)
+        network = FrameNetwork(SPECTRA_PER_FRAME * bank.width, len(counts), PLACES, width, DILATIONS)
         network.fit(supply.steps(), max(min(wanted, budget) // step, 1), random, self.n_jobs)
         self.labels_, self.bank_, self.network_, self.counts_ = labels, bank, network, counts.reshape(-1, PHASES)
         return self
