@@ -192,7 +192,7 @@ def test_gaps_are_filled_and_rounding_is_closed(tmp_path, caplog):
 
 def test_what_praat_cannot_hold_is_not_written(tmp_path):
     points = PointTier("a", [Point(1, "x"), Point(1, "y")])
-    for tiers in ([], [IntervalTier("a", [Interval(0, np.nan, "x")], 0, 1)], [points]):
+    for tiers in ([], [IntervalTier("a", [Interval(0, np.nan, "x")], 0, 1)], [points], [PointTier("\0", end=1)]):
         with pytest.raises(InputError, match=r"a\.TextGrid"):
             Annotation(tiers).save(tmp_path / "a.TextGrid")
     assert not list(tmp_path.iterdir())

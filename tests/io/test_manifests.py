@@ -57,8 +57,8 @@ def test_group_files_as_people_save_them(tmp_path, form, header):
     assert read_groups(tmp_path / "g.txt") == {"ㄱ": "자음", "ㅏ": "모음", "01": "NA"}
 
 
-def test_group_files_with_spaces_or_the_group_first(tmp_path):
-    for text in ("a   vowel\n#  pause\n", "Class;Phone\nvowel;a\npause;#\n"):
+def test_group_files_with_spaces_or_other_columns(tmp_path):
+    for text in ("a   vowel\n#  pause\n", "Note;Class;Phone\n;vowel;a\nx y;pause;#\n"):
         (tmp_path / "g").write_text(text)
         assert read_groups(tmp_path / "g") == {"a": "vowel", "#": "pause"}
 
@@ -79,7 +79,7 @@ def test_bad_group_files(tmp_path, text, message):
         ("a.wav,one\n", "no header with a 'path' column"),
         ("path,label\n", "no rows"),
         ("path,label,Label\na.wav,1,2\n", "two columns"),
-        ("path,label\na.wav,one\n,two\n", "line 3: the row has no usable path"),
+        ("path,label\na.wav,one\n,two\n", "line 3: the row has no path"),
         ("path,transcript\na.wav,well, well\n", "line 2: 3 cells under 2"),
         ('path,label\na.wav,"one\nb.wav,two\n', "line 2: .*quoted"),
     ],
@@ -88,6 +88,13 @@ def test_bad_manifests(tmp_path, text, message):
     (tmp_path / "m.csv").write_text(text)
     with pytest.raises(InputError, match=rf"m\.csv.*{message}"):
         collect(tmp_path / "m.csv")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("text", ["été été", "où não år ça", "ÀÉÎÕÜ", "# coding: cp949\nété à", "@ { } ?\\ }: !!! ???"])
+def test_short_text_with_many_accents_or_symbols(tmp_path, text, encoding):
+    (tmp_path / "a.txt").write_text(text, encoding)
+    assert read_text(tmp_path / "a.txt") == text
 
 
 def test_a_text_file_past_the_limit_is_refused(tmp_path):

@@ -53,6 +53,8 @@ def write_annotation(path: StrPath, annotation: Annotation) -> None:
     suffix = os.path.splitext(name)[1].lower()
     if suffix in (".mlf", *_TIMIT_TIERS):
         raise InputError(f"{name}: {suffix} files are read but not written. End the name in .TextGrid or .lab.")
+    if any("\0" in str(text) for tier in annotation for text in (tier.name, *tier.labels)):
+        raise InputError(f"{name}: a label holds a NUL character, which Praat and HTK cannot read. Remove it.")
     if suffix == ".lab":
         tier = choose_tier(annotation, None, name)
         return write_text(path, format_htk(tidied(tier, tier.start, tier.end, name)))

@@ -9,31 +9,28 @@ from fastspeech.io.atomic import StrPath
 from fastspeech.io.tables import DELIMITERS, heading, split_line
 from fastspeech.io.text import read_text
 
-_LABEL_HEADINGS = {"label", "phone", "phoneme", "symbol", "segment"}
-_GROUP_HEADINGS = {"group", "class", "category"}
+_LABEL_HEADINGS = ("label", "labels", "phone", "phones", "phoneme", "phonemes", "symbol", "segment")
+_GROUP_HEADINGS = ("group", "groups", "class", "classes", "category", "manner")
+_SEPARATORS = DELIMITERS + " "
 
 
 def read_groups(path: StrPath) -> dict[str, str]:
-    """Each label's group, in the file's order. A header, and a title above it, are optional."""
+    """Each label's group, in the file's order. With a header, there may be a title above it and other columns."""
     name, lines = os.fspath(path), read_text(path).split("\n")
-    delimiter = max([*DELIMITERS, " "], key=lambda mark: sum(len(_cells(line, mark)) == 2 for line in lines[:200]))
-    rows = [(number, cells) for number, line in enumerate(lines, 1) if (cells := _cells(line, delimiter))]
-    start = next((at for at, (_, cells) in enumerate(rows) if len(cells) == 2), 0)
-    label_first = True
-    for at, (_, cells) in enumerate(rows[:100]):
-        headings = [heading(cell).removesuffix("s") for cell in cells]
-        if len(cells) == 2 and _LABEL_HEADINGS & {*headings} and _GROUP_HEADINGS & {*headings, *map(heading, cells)}:
-            start, label_first = at + 1, headings[0] in _LABEL_HEADINGS
+    start, separator, columns = _layout(lines[:100])
     groups: dict[str, str] = {}
-    for number, cells in rows[start:]:
-        if len(cells) != 2:
-            if cells[0].startswith("#"):
+    for number, line in enumerate(lines[start:], start + 1):
+        if not any(cells := _cells(line, separator)):
+            continue
+        pair = [cell for cell in ([cells[at] for at in columns if at < len(cells)] if columns else cells) if cell]
+        if len(pair) != 2:
+            if line.lstrip().startswith("#"):
                 continue
             raise InputError(
-                f"{name}, line {number}: {lines[number - 1][:80]!r} is not a label and a group. "
-                "Write two columns, with the same separator on every line."
+                f"{name}, line {number}: {line[:80]!r} is not a label and a group. "
+                "Write both on each line, with the same separator, under the header: label,group"
             )
-        label, group = cells if label_first else cells[::-1]
+        label, group = pair
         if groups.setdefault(label, group) != group:
             raise InputError(
                 f"{name}, line {number}: {label!r} is in both {groups[label]!r} and {group!r}. "
@@ -44,5 +41,21 @@ def read_groups(path: StrPath) -> dict[str, str]:
     return groups
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
-    return line.split() if delimiter == " " else [cell for cell in split_line(line, delimiter) if cell]
+def _layout(lines: list[str]) -> tuple[int, str, list[int]]:
+    """Where the rows start, their separator and, if there is a header, the columns of the label and the group."""
+    filled = [sum(len(list(filter(None, _cells(line, mark)))) == 2 for line in lines) for mark in _SEPARATORS]
+    likeliest = _SEPARATORS[filled.index(max(filled))]
+    for separator in DELIMITERS + likeliest:
+        for number, line in enumerate(lines):
+            headings = [heading(cell) for cell in _cells(line, separator)]
+            found = [
+                [headings.index(n) for n in names if n in headings] for names in (_LABEL_HEADINGS, _GROUP_HEADINGS)
+            ]
+            if all(found) and (separator != " " or len(headings) == 2):
+                return number + 1, separator, [columns[0] for columns in found]
+    first = next((at for at, line in enumerate(lines) if len(list(filter(None, _cells(line, likeliest)))) == 2), 0)
+    return first, likeliest, []
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    return line.split() if separator == " " else split_line(line, separator)

@@ -14,7 +14,6 @@ HTK_TICKS = 10_000_000  # in a second
 
 _NUMBER = r"[-+]?+(?:[0-9]++[.,]?+[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]{1,2})?+"
 _SPAN = re.compile(rf"({_NUMBER})\s++({_NUMBER})(?:\s++(.*))?")
-_XLABEL_HEADER = re.compile(r"(?m)^[ \t]*+#[ \t]*+$")
 _HTK_NAME = re.compile(r""""((?:[^"\\]|\\.)*+)"(?!\S)|'((?:[^'\\]|\\.)*+)'(?!\S)|(\S*)""")
 _HTK_EXTRAS = re.compile(rf"{_NUMBER}(?:\s.*)?")
 
@@ -23,9 +22,9 @@ Lines = list[tuple[int, str]]
 
 def has_times(text: str) -> bool:
     """Tells a label file from a transcript, even from one that starts with numbers."""
-    if _XLABEL_HEADER.search(text, 0, 2000):
+    if _xlabel_header_size(lines := _lines(text)):
         return True
-    spans = [_SPAN.fullmatch(line) for _, line in _lines(text) if line[0] != "#"]
+    spans = [_SPAN.fullmatch(line) for _, line in lines if line[0] != "#"]
     if not spans or not spans[0]:
         return False
     return any(not span[2].isdecimal() or float(span[2]) >= HTK_TICKS / 1000 for span in spans if span)
@@ -34,8 +33,7 @@ def has_times(text: str) -> bool:
 def parse_labels(text: str, name: str, tier: str, sample_rate: int | None = None) -> IntervalTier:
     """Whole-number times are samples at `sample_rate` or, without it, HTK's units of 100 ns. Decimals are seconds."""
     lines = _lines(text)
-    if _XLABEL_HEADER.search(text, 0, 2000):
-        body = next(at for at, (_, line) in enumerate(lines) if line == "#") + 1
+    if body := _xlabel_header_size(lines):
         return IntervalTier(tier, _checked(name, list(_xlabel(lines[body:], name))))
     return IntervalTier(tier, _spans(lines, name, sample_rate))
 
@@ -72,6 +70,11 @@ def format_htk(tier: IntervalTier) -> str:
 
 def _lines(text: str) -> Lines:
     return [(number, line) for number, raw in enumerate(text.split("\n"), 1) if (line := raw.strip())]
+
+
+def _xlabel_header_size(lines: Lines) -> int:
+    """Its last line is a lone #. Zero if there is none."""
+    return next((size for size, (_, line) in enumerate(lines[:50], 1) if line == "#"), 0)
 
 
 def _number(text: str) -> float:
@@ -116,7 +119,7 @@ def _label(rest: str, per_second: int) -> str:
     if "\\" not in name:
         return name
     # Other backslashes stay, since X-SAMPA uses them.
-    escape = rb"\\([0-3][0-7][0-7])|\\([\\'\"])"
+    escape = rb"\\(?!000)([0-3][0-7][0-7])|\\([\\'\"])"
     data = re.sub(escape, lambda code: code[2] or bytes([int(code[1], 8)]), name.encode())
     return nfc(data.decode(errors="backslashreplace"))
 

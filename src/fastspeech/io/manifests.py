@@ -108,8 +108,8 @@ def _from_manifest(manifest: str, folders: _Folders) -> list[Recording]:
     base = os.path.dirname(manifest)
     recordings, outside = [], []
     for line, row in read_table(manifest, COLUMNS):
-        if "path" not in row or "\0" in "".join(row.values()):
-            raise InputError(f"{manifest}, line {line}: the row has no usable path. Fill it in or delete the row.")
+        if "path" not in row:
+            raise InputError(f"{manifest}, line {line}: the row has no path. Fill it in or delete the row.")
         written = row.pop("path")
         recording = Recording(folders.resolve(base, written), **row)  # type: ignore[arg-type]
         recording.name = os.path.splitext(os.path.normpath(written.replace("\\", "/")))[0]

@@ -57,7 +57,7 @@ def heading(cell: str) -> str:
 
 
 def _find_header(name: str, text: str, key: str) -> tuple[int, str, list[str]]:
-    lines = [line.rstrip("\n") for line in itertools.islice(io.StringIO(text), _TITLE_LINES)]
+    lines = text.split("\n", _TITLE_LINES)[:_TITLE_LINES]
     for number, line in enumerate(lines):
         splits = [(delimiter, [heading(cell) for cell in split_line(line, delimiter)]) for delimiter in DELIMITERS]
         if found := [split for split in splits if key in split[1]]:

@@ -12,6 +12,8 @@ from fastspeech.io.atomic import StrPath
 
 MAX_TEXT_MB = 256
 
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "cp949", "cp1252"]
+
 
 def open_file(path: StrPath) -> BinaryIO:
     try:
@@ -45,10 +47,12 @@ def decode(data: bytes, path: StrPath) -> str:
     """Text in composed form (NFC), with \\n for every line end."""
     import charset_normalizer
 
-    match = charset_normalizer.from_bytes(data, cp_isolation=["ascii", "utf_8", "utf_16", "cp949", "cp1252"]).best()
-    if match is None:
-        raise InputError(f"{os.fspath(path)}: not text in an encoding that can be read. Save it as UTF-8 text.")
-    return nfc(str(match).replace("\r\n", "\n").replace("\r", "\n"))
+    # By the library's own taste, short text with many accents is noise, or Korean even when it is valid UTF-8.
+    matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
+    match = next((match for match in matches if "utf_8" in match.could_be_from_charset), matches.best())
+    if match is None or "\0" in (text := str(match)):
+        raise InputError(f"{os.fspath(path)}: not plain text in an encoding that can be read. Save it as UTF-8 text.")
+    return nfc(text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def read_text(path: StrPath) -> str:
