@@ -55,7 +55,7 @@ class _Peer:
 
 
 class PaperPeer(_Peer):
-    """14 MFCCs, RBF SVMs of one class against the rest on 15,000 frames, and a mode filter of 15."""
+    """14 MFCCs, RBF SVMs of one class against the rest on 15,000 frames, and a mode filter of 17."""
 
     hop = 60
 
@@ -76,7 +76,7 @@ class PaperPeer(_Peer):
         audio = list(map(_samples, clips))
         frames = list(map(self.features, audio))
         votes = np.split(self.model.predict(np.vstack(frames)), np.cumsum([len(own) for own in frames])[:-1])
-        counts = (uniform_filter1d(np.eye(len(self.labels))[own], 15, axis=0, mode="nearest") for own in votes)
+        counts = (uniform_filter1d(np.eye(len(self.labels))[own], 17, axis=0, mode="nearest") for own in votes)
         return [self.tier(own.argmax(axis=1), len(samples)) for own, samples in zip(counts, audio, strict=True)]
 
 

@@ -31,8 +31,8 @@ from fastspeech.tasks.segmentation.blocks import Block, Segments, feature_blocks
 from fastspeech.tasks.segmentation.order import Chain, LabelOrder
 from fastspeech.tasks.segmentation.phoneme_hmms import PhonemeHMMs
 
-DEFAULT_MAX_FRAMES = 15_000
-FILTER_FRAMES = 15
+DEFAULT_MAX_FRAMES = {"svm": 15_000, "gmm": 200_000}
+FILTER_FRAMES = 17
 SVM_C = 10.0
 GMM_COMPONENTS = 8
 LABELLERS = ("hmm", "votes")
@@ -67,7 +67,7 @@ class PaperRecipe(Estimator):
         return self.mfcc_.frame_shift
 
     def fit(self, given: Sequence[examples.Example], groups: dict[str, str] | None = None) -> Self:
-        labels, budget = examples.inventory(given), self.max_frames or DEFAULT_MAX_FRAMES
+        labels, budget = examples.inventory(given), self.max_frames or DEFAULT_MAX_FRAMES[self.classifier]
         random, mfcc = random_generator(self.random_state), MFCC.preset("paper-phones")
         numbers = {label: index for index, label in enumerate(labels)}
         chosen = examples.within_budget(given, max(_READ_SECONDS, budget * mfcc.frame_shift), random)
@@ -78,6 +78,7 @@ class PaperRecipe(Estimator):
         frames, frame_classes = self._standardised(frames), classes.repeat(lengths)
         drawn = _draw(frame_classes, budget, random)
         self.classifier_ = self._fit_classifier(frames[drawn], frame_classes[drawn])
+        self.log_priors_ = np.log(np.bincount(frame_classes) / len(frames), dtype=np.float32)
         self.hmms_ = PhonemeHMMs().fit(frames, lengths, classes, len(labels), random, self.n_jobs)
 
         groups = groups or {label: label for label in labels}
@@ -141,7 +142,7 @@ class PaperRecipe(Estimator):
                 self.classifier_.n_jobs = self.n_jobs
                 classes = self.classifier_.predict(frames)
             else:
-                classes = self.classifier_.score(frames, self.n_jobs).argmax(axis=1)
+                classes = (self.classifier_.score(frames, self.n_jobs) + self.log_priors_).argmax(axis=1)
             yield Block(np.column_stack([frames, classes.astype(np.float32)]), seconds)
 
     def _whole_runs(self, blocks: Iterable[Block]) -> Iterator[tuple[NDArray[np.float32], NDArray[np.intp], float]]:
@@ -194,6 +195,7 @@ class PaperRecipe(Estimator):
         width = self.mfcc_.width
         require_shape("centre_", self.centre_, (width,))
         require_shape("scale_", self.scale_, (width,))
+        require_shape("log_priors_", self.log_priors_, (count,))
         require_shape("groups_", self.groups_, (count,), "i")
         if isinstance(classifier, SVC):
             fits = classifier.n_features_in_ == width and np.array_equal(classifier.classes_, np.arange(count))

@@ -29,9 +29,9 @@ class PhoneSegmenter(Estimator):
     """Learns from recordings and their tiers. docs/boundaries.md describes the recipes.
 
     `groups` gives each label a group: a mapping, the path of a file of two columns, or "hangul". `tier` picks the tier
-    where `fit` is given whole annotations. Training draws at most `max_frames` frames: unless set, 600,000 for the
-    default recipe and 15,000 for the paper's. In those, `labeller` says what names a segment: "hmm", as the paper
-    does and the default with groups, or the frames' "votes".
+    where `fit` is given whole annotations. Training draws at most `max_frames` frames: unless set, 1,000,000 for
+    "default", 15,000 for "paper-svm" and 200,000 for "paper-gmm". In the paper's recipes, `labeller` says what names a
+    segment: "hmm", as the paper does and the default with groups, or the frames' "votes".
     """
 
     def __init__(
