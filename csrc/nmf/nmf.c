@@ -152,6 +152,12 @@ static void add_sums(const fs_line *activations, int rank, int64_t panels, doubl
     }
 }
 
+/* A small panel is done before the processor sees for itself that the next one is wanted. */
+FS_INLINE void prefetch(const fs_line *panel, int lines) {
+    for (size_t at = 0; at < (size_t)fs_least(lines * sizeof *panel, 4096); at += FS_ALIGNMENT)
+        __builtin_prefetch((const char *)panel + at);
+}
+
 static void sweep(fs_nmf_fit *fit, int64_t first, int64_t last, double *statistics, void *work) {
     const fs_nmf_shape shape = fit->basis.shape;
     const workspace space = workspace_on(work, shape);
@@ -160,8 +166,11 @@ static void sweep(fs_nmf_fit *fit, int64_t first, int64_t last, double *statisti
     const fs_float_mode mode = fs_flush_subnormals();
     for (int64_t group = first; group < last; group++) {
         const int64_t start = first_panel(fit, group), panels = first_panel(fit, group + 1) - start;
-        for (int64_t p = 0; p < panels; p++)
+        for (int64_t p = 0; p < panels; p++) {
+            prefetch(activations_of(fit, start + p + 1), shape.rank);
+            prefetch(data_of(fit, start + p + 1), shape.bands);
             fs_improve(&fit->basis, data_of(fit, start + p), activations_of(fit, start + p), 1, space.spare);
+        }
         for (int64_t p = 0; divergence && p < panels; p++)
             fs_ratios(&fit->basis, data_of(fit, start + p), activations_of(fit, start + p),
                       space.bands + p * fs_panel_step(shape.bands));
