@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -33,3 +35,11 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "simd" in item.fixturenames:
             item.add_marker("kernel")
+
+
+@pytest.fixture(scope="session")
+def demo_run(tmp_path_factory):
+    """The folder that `fastspeech demo` leaves, not to be changed, and what it printed."""
+    folder = tmp_path_factory.mktemp("demo")
+    command = [sys.executable, "-m", "fastspeech", "demo", "-o", folder]
+    return folder, subprocess.check_output(command, encoding="utf-8")

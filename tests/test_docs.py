@@ -21,22 +21,17 @@ def text(page):
     return page.read_text(encoding="utf-8")
 
 
-@pytest.fixture(scope="module")
-def demo_folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("docs") / "demo"
-    subprocess.run(["fastspeech", "demo", "-o", folder], env=ENVIRONMENT, check=True)
-    return folder
-
-
 @pytest.mark.parametrize("page", [page for page in PAGES if EXAMPLE.search(text(page))], ids=lambda page: page.name)
-def test_examples_run(page, demo_folder, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(demo_folder, tmp_path / "copy"))
+def test_examples_run(page, demo_run, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(demo_run[0], tmp_path / "copy"))
     names = {}
     for language, code in EXAMPLE.findall(text(page)):
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
         else:
-            done = subprocess.run(["bash", "-eo", "pipefail", "-c", code], env=ENVIRONMENT, capture_output=True, text=True)
+            done = subprocess.run(
+                ["bash", "-eo", "pipefail", "-c", code], env=ENVIRONMENT, capture_output=True, text=True
+            )
             assert done.returncode == 0, code + done.stderr
 
 

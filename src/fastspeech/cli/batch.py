@@ -160,7 +160,7 @@ def _call(work: Callable[[Recording, str], Result], job: Job) -> Result:
     return work(*job)
 
 
-def _require_writable(folder: str) -> None:
+def require_writable(folder: str) -> None:
     folder = os.path.abspath(folder)
     while not os.path.lexists(folder):
         folder = os.path.dirname(folder)
@@ -171,7 +171,7 @@ def _require_writable(folder: str) -> None:
 def _folder_path(_context: object, _option: object, path: str) -> str:
     if not path:
         raise click.BadParameter("It is empty. Name a folder.")
-    _require_writable(path)
+    require_writable(path)
     return path
 
 
@@ -183,7 +183,7 @@ def _model_path(_context: object, _option: object, path: str) -> str:
             if (head := file.read(64)) and b"header.npy" not in head:
                 raise InputError(f"{path}: this file is not a model, so it is not replaced. Give -o another name.")
     if os.path.isfile(path) or not os.path.exists(path):
-        _require_writable(os.path.dirname(path))
+        require_writable(os.path.dirname(path))
     return path
 
 

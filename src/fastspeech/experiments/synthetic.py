@@ -35,6 +35,10 @@ class Clip:
     def audio(self) -> tuple[NDArray[np.float32], int]:
         return self.samples, SAMPLE_RATE
 
+    @property
+    def stem(self) -> str:
+        return f"{self.label}_{self.speaker}_{self.take}"
+
 
 def digits(speakers: int = 20, takes: int = 4, seed: int = 0) -> list[Clip]:
     """The ten digits. The first take of the first half of the speakers is for training."""
@@ -78,7 +82,7 @@ def _write(clips: Iterable[Clip], folder: Path, annotated: bool) -> None:
     manifests: dict[str, list[list[object]]] = {"train": [], "test": []}
     for clip in clips:
         part = "train" if clip.training else "test"
-        stem = Path(part, "" if annotated else clip.label, f"{clip.label}_{clip.speaker}_{clip.take}")
+        stem = Path(part, "" if annotated else clip.label, clip.stem)
         (folder / stem).parent.mkdir(parents=True, exist_ok=True)
         write_audio(folder / f"{stem}.wav", clip.samples, SAMPLE_RATE)
         row: list[object] = [f"{stem.as_posix()}.wav", clip.label, clip.speaker, clip.take]
