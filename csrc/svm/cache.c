@@ -21,6 +21,7 @@ void cache_release(row_cache *cache, int member) {
 
 void cache_widen(row_cache *cache, int kept, int size) {
     for (int member = kept; member < size; member++) cache->slot_of[member] = -1;
+    cache->has_evicted = 0;
     if (size <= cache->stride) return;
     int stride = whole_tiles(smaller(size + size / 4, cache->most));
     int slots = cache->floats / stride < (size_t)cache->most ? (int)(cache->floats / stride) : cache->most;
@@ -42,11 +43,13 @@ void cache_widen(row_cache *cache, int kept, int size) {
 
 float *cache_claim(row_cache *cache, int member) {
     if (!cache->vacant && cache->opened == cache->slots) {
-        int oldest = 0;
+        /* Several of the oldest go at once, to spread the cost of finding them. */
+        cache->has_evicted = 1;
         int64_t earliest = INT64_MAX;
         for (int slot = 0; slot < cache->slots; slot++)
-            if (cache->last_used[slot] < earliest) earliest = cache->last_used[slot], oldest = slot;
-        cache_release(cache, cache->member_of[oldest]);
+            if (cache->last_used[slot] < earliest) earliest = cache->last_used[slot];
+        for (int slot = 0; slot < cache->slots; slot++)
+            if (cache->last_used[slot] <= earliest + (cache->clock - earliest) / 16) cache_release(cache, cache->member_of[slot]);
     }
     int slot = cache->vacant ? cache->vacancies[--cache->vacant] : cache->opened++;
     cache->slot_of[member] = slot;

@@ -10,6 +10,7 @@ typedef struct {
     int most;           /* members, at the most */
     int stride, slots;  /* how the memory is cut at present */
     int opened, vacant; /* slots ever used; and how many of those are free again, listed in `vacancies` */
+    int has_evicted;
     int32_t *vacancies;
     int32_t *slot_of;   /* by member, or -1 */
     int32_t *member_of; /* by slot, or -1 */

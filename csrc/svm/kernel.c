@@ -3,37 +3,62 @@
 #include <math.h>
 
 typedef enum { LINEAR, RBF_BY_PRODUCTS, RBF_BY_DIFFERENCES } kernel_form;
+enum { PIECE = 128 }; /* columns that are packed at a time */
 
-int pack_point(const fs_svm_kernel *kernel, fs_svm_rows rows, int row, float *tiles, int point) {
-    /* Far enough for any RBF value to be zero, and small enough to square. */
-    const float limit = 1e15f;
-    int dimensions = kernel->dimensions;
-    float *to = tiles + packed_at(point, dimensions);
-    if (point % TILE == 0) memset(to, 0, packed_floats(1, dimensions) * sizeof *to);
-    double scale = kernel->linear ? 1 : sqrt(2 * FS_LOG2E * kernel->gamma), norm = 0, poison = 0;
-    for (int k = 0; k < dimensions; k++) {
-        double centred = coordinate(rows, (size_t)row * dimensions + k) - (kernel->centre ? kernel->centre[k] : 0);
-        float x = (float)(centred * scale);
-        x = x < limit ? x : limit;
-        to[k * TILE] = x = x > -limit ? x : -limit;
-        norm += (double)x * x;
-        poison += centred * 0;
-    }
-    to[dimensions * TILE] = (float)(-0.5 * norm);
-    return poison != 0;
+/* to[0..count) = a row's values from column `first` on, centred and scaled. */
+FS_INLINE void convert_row(const fs_svm_kernel *kernel, fs_svm_rows rows, int row, int first, int count, double scale,
+                           float *restrict to) {
+    static const double origin[PIECE];
+    const double *centre = kernel->centre ? kernel->centre + first : origin;
+    size_t at = (size_t)row * kernel->dimensions + first;
+    if (rows.is_double)
+        for (int k = 0; k < count; k++) to[k] = (float)((((const double *)rows.data)[at + k] - centre[k]) * scale);
+    else
+        for (int k = 0; k < count; k++) to[k] = (float)((((const float *)rows.data)[at + k] - centre[k]) * scale);
 }
 
-FS_INLINE void meet_tile(kernel_form form, int count, int dimensions, const float *const points[], const float *tile,
+int pack_tile(const fs_svm_kernel *kernel, fs_svm_rows rows, const int32_t *chosen, int count, float *tile) {
+    /* Far enough for any RBF value to be zero, and small enough to square. */
+    const vf limit = vf_splat(1e15f);
+    double scale = kernel->linear ? 1 : sqrt(2 * FS_LOG2E * kernel->gamma);
+    int dimensions = kernel->dimensions;
+    vf poison = {0};
+    if (count < TILE) memset(tile, 0, packed_floats(1, dimensions) * sizeof *tile);
+    for (int v = 0; v * FS_LANES < count; v++) {
+        vf *to = (vf *)tile + v, norm = {0};
+        for (int first = 0; first < dimensions; first += PIECE) {
+            float piece[FS_LANES][PIECE];
+            int width = smaller(PIECE, dimensions - first), lanes = smaller(FS_LANES, count - v * FS_LANES);
+            if (lanes < FS_LANES) memset(piece, 0, sizeof piece);
+            for (int lane = 0; lane < lanes; lane++)
+                convert_row(kernel, rows, chosen[v * FS_LANES + lane], first, width, scale, piece[lane]);
+            for (int k = 0; k < width; k += 4) {
+                vf columns[4];
+                vf_load_columns4(&piece[0][k], PIECE, columns);
+                FS_UNROLL for (int c = 0; c < 4; c++) {
+                    if (k + c >= width) break;
+                    vf x = to[(first + k + c) * TILE_VECTORS] = vf_max(vf_min(columns[c], limit), -limit);
+                    poison = (vf)((vi)poison | (vi)(columns[c] * 0));
+                    norm += x * x;
+                }
+            }
+        }
+        to[dimensions * TILE_VECTORS] = -0.5f * norm;
+    }
+    return vi_bits(poison != 0) != 0;
+}
+
+FS_INLINE void meet_tile(kernel_form form, int count, int dimensions, const float *points, const float *tile,
                          float *const out[], size_t at) {
     const vf *columns = (const vf *)tile;
     vf sums[GROUP][TILE_VECTORS];
     FS_UNROLL for (int r = 0; r < count; r++) EACH_VECTOR(v) {
         sums[r][v] = (vf){0};
-        if (form == RBF_BY_PRODUCTS) sums[r][v] = columns[dimensions * TILE_VECTORS + v] + points[r][dimensions * TILE];
+        if (form == RBF_BY_PRODUCTS) sums[r][v] = columns[dimensions * TILE_VECTORS + v] + points[dimensions * TILE + r];
     }
     for (ptrdiff_t k = 0; k < dimensions; k++) {
         FS_UNROLL for (int r = 0; r < count; r++) {
-            vf x = vf_splat(points[r][k * TILE]);
+            vf x = vf_splat(points[k * TILE + r]);
             EACH_VECTOR(v) {
                 vf z = columns[k * TILE_VECTORS + v];
                 if (form == RBF_BY_DIFFERENCES) sums[r][v] += (x - z) * (x - z);
@@ -49,33 +74,29 @@ FS_INLINE void meet_tile(kernel_form form, int count, int dimensions, const floa
     }
 }
 
-FS_INLINE void meet_tile_in_form(const fs_svm_kernel *kernel, int count, const float *const points[], const float *tile,
+FS_INLINE void meet_tile_in_form(const fs_svm_kernel *kernel, int count, const float *points, const float *tile,
                                  float *const out[], size_t at) {
-    if (kernel->linear) meet_tile(LINEAR, count, kernel->dimensions, points, tile, out, at);
-    else if (kernel->spread_out) meet_tile(RBF_BY_DIFFERENCES, count, kernel->dimensions, points, tile, out, at);
-    else meet_tile(RBF_BY_PRODUCTS, count, kernel->dimensions, points, tile, out, at);
+    /* Differences need more registers than a whole group leaves. */
+    int part = smaller(count, FS_REGISTERS / 8), dimensions = kernel->dimensions;
+    if (kernel->linear) meet_tile(LINEAR, count, dimensions, points, tile, out, at);
+    else if (!kernel->spread_out) meet_tile(RBF_BY_PRODUCTS, count, dimensions, points, tile, out, at);
+    else for (int r = 0; r < count; r += part) meet_tile(RBF_BY_DIFFERENCES, part, dimensions, points + r, tile, out + r, at);
 }
 
-void kernel_rows(const fs_svm_kernel *kernel, const float *const points[], int count, const float *tiles, int start,
-                 int stop, float *const out[]) {
-    /* A short group repeats its last point, which costs no more than reading the tiles again would. */
-    const float *group[GROUP];
-    float *rows[GROUP];
-    for (int r = 0; r < GROUP; r++) group[r] = points[smaller(r, count - 1)], rows[r] = out[smaller(r, count - 1)];
+void kernel_rows(const fs_svm_kernel *kernel, const float *tile, int count, const float *tiles, int start, int stop,
+                 float *const out[]) {
     for (int at = start / TILE * TILE; at < stop; at += TILE) {
-        const float *tile = tiles + (size_t)at * (kernel->dimensions + 1);
-        if (count == 1) meet_tile_in_form(kernel, 1, group, tile, rows, at);
-        else meet_tile_in_form(kernel, GROUP, group, tile, rows, at);
+        const float *columns = tiles + (size_t)at * (kernel->dimensions + 1);
+        int r = 0;
+        for (; r + GROUP <= count; r += GROUP) meet_tile_in_form(kernel, GROUP, tile + r, columns, out + r, at);
+        for (; r < count; r++) meet_tile_in_form(kernel, 1, tile + r, columns, out + r, at);
     }
 }
 
 void kernel_block(const fs_svm_kernel *kernel, const float *tiles, int count, const float *tile, float *out) {
-    for (int p = 0; p < count; p += GROUP) {
-        const float *first = tiles + packed_at(p, kernel->dimensions);
-        const float *group[GROUP] = {first, first + 1, first + 2, first + 3};
-        float *rows[GROUP] = {out, out + TILE, out + 2 * TILE, out + 3 * TILE};
-        meet_tile_in_form(kernel, GROUP, group, tile, rows, (size_t)p * TILE);
-    }
+    float *rows[GROUP] = {out, out + TILE, out + 2 * TILE, out + 3 * TILE};
+    for (int p = 0; p < count; p += GROUP)
+        meet_tile_in_form(kernel, GROUP, tiles + packed_at(p, kernel->dimensions), tile, rows, (size_t)p * TILE);
 }
 
 typedef double vd __attribute__((vector_size(4 * FS_LANES), may_alias));
@@ -93,21 +114,21 @@ FS_INLINE vd vd_exp(vd x) {
     return sum * (vd)((vq)rounded << 52 & in_range);
 }
 
-void pack_precisely(const fs_svm_kernel *kernel, fs_svm_rows rows, int row, double *tile, int lane) {
-    int dimensions = kernel->dimensions;
-    if (lane == 0) memset(tile, 0, sizeof *tile * TILE * dimensions);
-    for (int k = 0; k < dimensions; k++) tile[k * TILE + lane] = coordinate(rows, (size_t)row * dimensions + k);
+void pack_precisely(const fs_svm_kernel *kernel, fs_svm_rows rows, const int32_t *chosen, int count, double *tile) {
+    for (int lane = 0; lane < TILE; lane++) {
+        size_t at = (size_t)chosen[smaller(lane, count - 1)] * kernel->dimensions;
+        for (int k = 0; k < kernel->dimensions; k++) tile[k * TILE + lane] = coordinate(rows, at + k) - kernel->centre[k];
+    }
 }
 
 void kernel_precisely(const fs_svm_kernel *kernel, fs_svm_rows rows, int row, const double *tile, double out[TILE]) {
     vd sums[DOUBLE_VECTORS] = {0};
     for (int k = 0; k < kernel->dimensions; k++) {
-        double x = coordinate(rows, (size_t)row * kernel->dimensions + k);
-        FS_UNROLL for (int v = 0; v < DOUBLE_VECTORS; v++) {
-            vd difference = ((const vd *)tile)[k * DOUBLE_VECTORS + v] - x;
-            sums[v] += difference * difference;
-        }
+        double x = coordinate(rows, (size_t)row * kernel->dimensions + k) - kernel->centre[k];
+        const vd *z = (const vd *)tile + k * DOUBLE_VECTORS;
+        if (kernel->linear) FS_UNROLL for (int v = 0; v < DOUBLE_VECTORS; v++) sums[v] += z[v] * x;
+        else FS_UNROLL for (int v = 0; v < DOUBLE_VECTORS; v++) sums[v] += (z[v] - x) * (z[v] - x);
     }
-    FS_UNROLL for (int v = 0; v < DOUBLE_VECTORS; v++) sums[v] = vd_exp(-kernel->gamma * sums[v]);
+    if (!kernel->linear) FS_UNROLL for (int v = 0; v < DOUBLE_VECTORS; v++) sums[v] = vd_exp(-kernel->gamma * sums[v]);
     memcpy(out, sums, sizeof sums);
 }

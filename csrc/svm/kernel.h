@@ -13,7 +13,7 @@ enum { GROUP = 4, BLOCK = 4608 / TILE };
 
 #define EACH_VECTOR(v) FS_UNROLL for (int v = 0; v < TILE_VECTORS; v++)
 
-static inline int smaller(int a, int b) { return a < b ? a : b; }
+FS_INLINE int smaller(int a, int b) { return a < b ? a : b; }
 static inline int whole_tiles(int points) { return (points + TILE - 1) / TILE * TILE; }
 static inline size_t packed_floats(int points, int dimensions) { return (size_t)whole_tiles(points) * (dimensions + 1); }
 
@@ -22,28 +22,32 @@ static inline size_t packed_at(int point, int dimensions) {
     return (size_t)(point / TILE) * TILE * (dimensions + 1) + point % TILE;
 }
 
+static inline void copy_point(int dimensions, const float *from, float *to) {
+    for (int k = 0; k <= dimensions; k++) to[k * TILE] = from[k * TILE];
+}
+
 static inline double coordinate(fs_svm_rows rows, size_t at) {
     return rows.is_double ? ((const double *)rows.data)[at] : ((const float *)rows.data)[at];
 }
 
-#define pack_point FS_TARGETED(fs_svm_pack_point)
+#define pack_tile FS_TARGETED(fs_svm_pack_tile)
 #define kernel_rows FS_TARGETED(fs_svm_kernel_rows)
 #define kernel_block FS_TARGETED(fs_svm_kernel_block)
 #define pack_precisely FS_TARGETED(fs_svm_pack_precisely)
 #define kernel_precisely FS_TARGETED(fs_svm_kernel_precisely)
 
-/* Makes a row point number `point` of `tiles`; a tile's first point clears it. Returns nonzero if it is not finite. */
-int pack_point(const fs_svm_kernel *, fs_svm_rows, int row, float *tiles, int point);
+/* Packs up to TILE chosen rows, and pads the tile. Returns nonzero if a value is not finite. */
+int pack_tile(const fs_svm_kernel *, fs_svm_rows, const int32_t *chosen, int count, float *tile);
 
-/* out[r][p] = K(points[r], p) for r < count <= GROUP, and p in the tiles that cover [start, stop). */
-void kernel_rows(const fs_svm_kernel *, const float *const points[], int count, const float *tiles, int start, int stop,
+/* out[r][p] = K(the tile's point r, p) for r < count, and p in the tiles that cover [start, stop). */
+void kernel_rows(const fs_svm_kernel *, const float *tile, int count, const float *tiles, int start, int stop,
                  float *const out[]);
 
 /* out[p * TILE + lane] = K(p, the tile's lane), for p < count rounded up to GROUP. Same bits as kernel_rows. */
 void kernel_block(const fs_svm_kernel *, const float *tiles, int count, const float *tile, float *out);
 
-/* The RBF kernel in double precision, on a (dimensions, TILE) tile of rows as they are. */
-void pack_precisely(const fs_svm_kernel *, fs_svm_rows, int row, double *tile, int lane);
+/* The kernel in double precision, on a (dimensions, TILE) tile of centred rows. */
+void pack_precisely(const fs_svm_kernel *, fs_svm_rows, const int32_t *chosen, int count, double *tile);
 void kernel_precisely(const fs_svm_kernel *, fs_svm_rows, int row, const double *tile, double out[TILE]);
 
 #endif

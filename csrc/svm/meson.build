@@ -1,1 +1,1 @@
-kernel_sources += files('svm.c', 'kernel.c', 'cache.c', 'smo.c', 'train.c', 'predict.c')
+kernel_sources += files('svm.c', 'kernel.c', 'cache.c', 'working_set.c', 'smo.c', 'newton.c', 'train.c', 'predict.c')

@@ -82,8 +82,12 @@ const fs_svm_plan *FS_TARGETED(fs_svm_build_plan)(const fs_svm_model *model, voi
     size_t runs = 0, terms = 0;
     if (kernel.linear) kernel.centre = NULL; /* weights are directions, not points */
     else list_terms(plan, &runs, &terms);
-    for (int vector = 0; vector < model->vectors.count; vector++)
-        pack_point(&kernel, model->vectors, vector, plan->tiles, vector);
+    for (int start = 0; start < model->vectors.count; start += TILE) {
+        int32_t chosen[TILE];
+        for (int lane = 0; lane < TILE; lane++) chosen[lane] = start + lane;
+        pack_tile(&kernel, model->vectors, chosen, smaller(TILE, model->vectors.count - start),
+                  plan->tiles + packed_at(start, kernel.dimensions));
+    }
     return plan;
 }
 
@@ -132,10 +136,10 @@ static void sum_machines(const fs_svm_plan *plan, workspace *w, int alone) {
     const term *terms = plan->terms;
     memset(w->decisions, 0, sizeof(float) * TILE * model->machines);
     for (int start = 0; start < model->vectors.count; start += BLOCK) {
-        const float *tiles = plan->tiles + packed_at(start, model->kernel.dimensions), *point = w->tile;
+        const float *tiles = plan->tiles + packed_at(start, model->kernel.dimensions);
         int size = smaller(BLOCK, model->vectors.count - start), count = plan->runs_in_block[start / BLOCK];
         if (alone) {
-            kernel_rows(&model->kernel, &point, 1, tiles, 0, size, &w->values);
+            kernel_rows(&model->kernel, w->tile, 1, tiles, 0, size, &w->values);
             terms = add_runs(runs, count, terms, w->values, 0, w->decisions);
         } else {
             kernel_block(&model->kernel, tiles, size, w->tile, w->values);
@@ -270,11 +274,11 @@ int FS_TARGETED(fs_svm_predict)(const fs_svm_plan *plan, fs_svm_rows rows, int s
         /* A nearly empty tile costs more than its rows do one by one. The results are the same. */
         int alone = stop - start <= TILE / 6 && !model->precise;
         count = alone ? 1 : smaller(TILE, stop - start);
-        for (int lane = 0; lane < count; lane++) {
-            not_finite |= pack_point(&model->kernel, rows, start + lane, w.tile, lane);
-            if (model->precise) pack_precisely(&model->kernel, rows, start + lane, w.precise_tile, lane);
-        }
+        int32_t chosen[TILE];
+        for (int lane = 0; lane < TILE; lane++) chosen[lane] = start + lane;
+        not_finite |= pack_tile(&model->kernel, rows, chosen, count, w.tile);
         if (model->precise) {
+            pack_precisely(&model->kernel, rows, chosen, count, w.precise_tile);
             sum_machines_precisely(plan, &w);
         } else {
             if (model->kernel.linear) kernel_block(&model->kernel, plan->tiles, model->machines, w.tile, (float *)w.decisions);

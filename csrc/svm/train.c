@@ -4,27 +4,25 @@
  * at points near the margin, and look at all points only to prove the result. */
 #include <math.h>
 
-#include "svm/smo.h"
-#include "svm/tune.h"
+#include "svm/working_set.h"
 
-/* Threads share a round's residuals in at most this many parts. */
-enum { MOST_PARTS = 16 };
+enum { FIRST_SAMPLE = 400 };
 
 typedef struct {
     working_set set;
-    int count;
-    int precise; /* single precision proved too coarse, so residuals are computed in double */
+    int count, seen;             /* points; and how many of the first are in the sample */
+    double target, loose, tight; /* the gap for the next round to reach; a rough one; the final one */
+    int has_base, waiting;
+    double doubt; /* how wrong single precision may have left a residual; 0 while that is too little to matter */
 
     /* The points whose beta differs from the base. */
-    int moved;
+    int moved, precise; /* `precise`: they differ from zero instead, and their kernel values are doubles */
     int32_t *moved_rows;
     double *changes, *weights; /* by moved point; their sum in input space, for the linear kernel */
     float *moved_tiles, *rounded_changes;
 
+    int next_to_admit;
     int32_t *listed; /* the points to compute or to admit */
-    int span_start, span_stop, part_size;
-    char *scratch;
-    size_t scratch_bytes; /* for each part */
 } trainer;
 
 static size_t lay_out(trainer *t, void *memory, int count, int dimensions, size_t cache_bytes) {
@@ -36,9 +34,7 @@ static size_t lay_out(trainer *t, void *memory, int count, int dimensions, size_
     t->moved_tiles = FS_TAKE(&arena, float, packed_floats(count, dimensions));
     t->rounded_changes = FS_TAKE(&arena, float, count);
     t->listed = FS_TAKE(&arena, int32_t, count + 1);
-    t->scratch_bytes = fs_round_up(packed_floats(1, dimensions) * sizeof(double), FS_ALIGNMENT);
-    t->scratch = FS_TAKE(&arena, char, t->scratch_bytes * MOST_PARTS);
-    smo_lay_out(&t->set, &arena, count, dimensions, cache_bytes);
+    lay_out_set(&t->set, &arena, count, dimensions, cache_bytes);
     return fs_arena_bytes(&arena);
 }
 
@@ -76,24 +72,26 @@ static void draw_points(trainer *t) {
     }
 }
 
-static void gather_moved(trainer *t, int from_zero, int precise) {
+static void gather_moved(trainer *t, int precise) {
     const fs_svm_kernel *kernel = &t->set.kernel;
     fs_svm_rows rows = t->set.problem->rows;
     memset(t->weights, 0, sizeof(double) * kernel->dimensions);
     t->moved = 0;
+    t->precise = precise;
     for (const svm_point *point = t->set.points; point < t->set.points + t->count; point++) {
-        double change = point->beta - (from_zero ? 0 : point->base_beta);
+        double change = point->beta - (precise ? 0 : point->base_beta);
         if (change == 0) continue;
         if (kernel->linear) {
             for (int k = 0; k < kernel->dimensions; k++)
                 t->weights[k] += change * (coordinate(rows, (size_t)point->row * kernel->dimensions + k) - kernel->centre[k]);
-        } else if (!precise) {
-            pack_point(kernel, rows, point->row, t->moved_tiles, t->moved);
         }
         t->moved_rows[t->moved] = point->row;
         t->rounded_changes[t->moved] = (float)change;
         t->changes[t->moved++] = change;
     }
+    for (int start = 0; start < t->moved && !precise && !kernel->linear; start += TILE)
+        pack_tile(kernel, rows, t->moved_rows + start, smaller(TILE, t->moved - start),
+                  t->moved_tiles + packed_at(start, kernel->dimensions));
 }
 
 static double linear_sum(const trainer *t, int row) {
@@ -112,15 +110,16 @@ static double linear_sum(const trainer *t, int row) {
 }
 
 /* sums[lane] = the sum over moved points of change x K, for up to a tile of points. */
-static void sum_moved(const trainer *t, const int32_t *listed, int count, int precise, void *tile, double sums[TILE]) {
+static void sum_moved(const trainer *t, const int32_t *listed, int count, void *tile, double sums[TILE]) {
     const fs_svm_kernel *kernel = &t->set.kernel;
     fs_svm_rows rows = t->set.problem->rows;
-    const svm_point *points = t->set.points;
+    int32_t chosen[TILE];
+    for (int lane = 0; lane < count; lane++) chosen[lane] = t->set.points[listed[lane]].row;
     memset(sums, 0, TILE * sizeof *sums);
     if (kernel->linear) {
-        for (int lane = 0; lane < count; lane++) sums[lane] = linear_sum(t, points[listed[lane]].row);
-    } else if (precise) {
-        for (int lane = 0; lane < count; lane++) pack_precisely(kernel, rows, points[listed[lane]].row, tile, lane);
+        for (int lane = 0; lane < count; lane++) sums[lane] = linear_sum(t, chosen[lane]);
+    } else if (t->precise) {
+        pack_precisely(kernel, rows, chosen, count, tile);
         for (int m = 0; m < t->moved; m++) {
             double values[TILE];
             kernel_precisely(kernel, rows, t->moved_rows[m], tile, values);
@@ -128,7 +127,7 @@ static void sum_moved(const trainer *t, const int32_t *listed, int count, int pr
         }
     } else {
         enum { RUN = 48 }; /* terms added in single precision */
-        for (int lane = 0; lane < count; lane++) pack_point(kernel, rows, points[listed[lane]].row, tile, lane);
+        pack_tile(kernel, rows, chosen, count, tile);
         for (int start = 0; start < t->moved; start += RUN) {
             vf values[RUN][TILE_VECTORS], run[TILE_VECTORS] = {0};
             int size = smaller(RUN, t->moved - start);
@@ -139,40 +138,26 @@ static void sum_moved(const trainer *t, const int32_t *listed, int count, int pr
     }
 }
 
-static void compute_part(void *data, int part) {
+static void compute_some(void *data, int start, int stop, void *scratch) {
     trainer *t = data;
-    fs_float_mode mode = fs_flush_subnormals();
-    int start = t->span_start + part * t->part_size, stop = smaller(start + t->part_size, t->span_stop);
     for (; start < stop; start += TILE) {
         double sums[TILE];
         int count = smaller(TILE, stop - start);
-        sum_moved(t, t->listed + start, count, t->precise, t->scratch + part * t->scratch_bytes, sums);
+        sum_moved(t, t->listed + start, count, scratch, sums);
         for (int lane = 0; lane < count; lane++) {
             svm_point *point = &t->set.points[t->listed[start + lane]];
-            point->residual = point->base_residual - sums[lane];
+            double residual = (t->precise ? label_of(point) : point->base_residual) - sums[lane];
+            if (t->precise) point->base_residual += residual - point->residual;
+            point->residual = residual;
             point->is_fresh = 1;
         }
     }
-    fs_restore_float_mode(mode);
 }
 
 /* Brings the first `count` listed points' residuals up to date. */
 static void compute_listed(trainer *t, int count) {
-    const double span_work = 2e9, threaded_work = 2e7;
-    working_set *set = &t->set;
-    double each = (set->kernel.dimensions + 16.0) * (set->kernel.linear ? 16 : (t->moved + 32.0) * (t->precise ? 4 : 1));
-    int span = whole_tiles((int)(span_work / each) + MOST_PARTS * TILE);
-    STAT(t->precise ? 3 : 2, (double)count * t->moved);
-    for (t->span_start = 0; t->span_start < count && !set->abandoned; t->span_start = t->span_stop) {
-        int size = smaller(span, count - t->span_start);
-        int threaded = set->host->threads > 1 && size * each > threaded_work;
-        int parts = threaded ? smaller(MOST_PARTS, 4 * set->host->threads) : 1;
-        t->span_stop = t->span_start + size;
-        t->part_size = whole_tiles((size + parts - 1) / parts);
-        if (threaded) set->abandoned = set->host->spread(set->host, compute_part, t, parts);
-        else compute_part(t, 0);
-        smo_spend(set, size * each);
-    }
+    double terms = t->set.kernel.linear ? 16 : (t->moved + 32.0) * (t->precise ? 8 : 1);
+    share_out(&t->set, compute_some, t, count, terms * (t->set.kernel.dimensions + 16));
 }
 
 /* Computes the stale points among the first `seen` that had less slack than `margin`, and those from there to `stop`. */
@@ -186,60 +171,61 @@ static void compute_near(trainer *t, double margin, int seen, int stop) {
     compute_listed(t, count);
 }
 
-/* Computes every point that could violate the optimality conditions. */
+/* Computes every stale point, and makes the present the base. */
 static void compute_all(trainer *t) {
-    svm_point *points = t->set.points;
-    int count = 0, stale = 0;
-    if (!t->set.kernel.linear) {
-        for (int n = 0; n < t->count; n++)
-            if (!points[n].is_fresh && points[n].beta != points[n].base_beta) t->listed[count++] = n;
-        compute_listed(t, count);
-        /* An RBF point has unit length in feature space, so no residual moved further than the weight vector did. */
-        double squared = 0, rounding = t->set.problem->tolerance / 4;
-        for (int n = 0; n < t->count; n++) {
-            double change = points[n].beta - points[n].base_beta;
-            squared += change * (points[n].base_residual - points[n].residual) + fabs(change) * rounding;
-        }
-        double reach = sqrt(fabs(squared)) + t->set.problem->tolerance;
-        count = 0;
-        for (int n = 0; n < t->count; n++) {
-            stale += !points[n].is_fresh;
-            if (!points[n].is_fresh && slack(&points[n], points[n].base_residual, t->set.level) < reach) t->listed[count++] = n;
-        }
-    }
-    if (count < 0.75 * stale) {
-        compute_listed(t, count);
-        return;
-    }
-    compute_near(t, 0, 0, t->count);
-    for (int n = 0; n < t->count; n++) points[n].base_beta = points[n].beta, points[n].base_residual = points[n].residual;
+    compute_near(t, INFINITY, t->count, t->count);
+    for (svm_point *point = t->set.points; point < t->set.points + t->count; point++)
+        point->base_beta = point->beta, point->base_residual = point->residual;
 }
 
-/* Whether rounding has moved residuals by a fair part of the tolerance, as it does when C is large. */
-static int is_too_coarse(trainer *t) {
+/* Computes every point that could violate the optimality conditions, for the RBF kernel. */
+static void compute_suspects(trainer *t) {
+    svm_point *points = t->set.points;
+    int count = 0, stale = 0;
+    for (int n = 0; n < t->count; n++)
+        if (!points[n].is_fresh && points[n].beta != points[n].base_beta) t->listed[count++] = n;
+    compute_listed(t, count);
+
+    /* A point has unit length in feature space, so no residual has moved further than the weight vector has. */
+    double squared = 0, rounding = t->set.problem->tolerance + t->doubt;
+    for (int n = 0; n < t->count; n++) {
+        double change = points[n].beta - points[n].base_beta;
+        squared += change * (points[n].base_residual - points[n].residual) + fabs(change) * rounding / 4;
+    }
+    double reach = sqrt(fabs(squared)) + rounding;
+    count = 0;
+    for (int n = 0; n < t->count; n++) {
+        t->listed[count] = n;
+        stale += !points[n].is_fresh;
+        count += !points[n].is_fresh && slack(&points[n], points[n].base_residual, t->set.level) < reach;
+    }
+    if (count < 0.75 * stale) compute_listed(t, count);
+    else compute_all(t);
+}
+
+/* Where rounding has moved residuals by a fair part of the tolerance, as with a large C, corrects those that matter. */
+static void polish(trainer *t) {
     working_set *set = &t->set;
     double squares = 0, allowed = set->problem->tolerance / 8, sums[TILE];
     for (int n = 0; n < t->count; n++) squares += set->points[n].beta * set->points[n].beta;
-    if (!set->kernel.spread_out && 5e-7 * sqrt(squares) < allowed) return 0;
-    int32_t probes[TILE];
-    int count = smaller(TILE, set->size);
-    for (int lane = 0; lane < count; lane++) probes[lane] = set->point_of[(int64_t)lane * set->size / count];
-    gather_moved(t, 1, 1);
-    sum_moved(t, probes, count, 1, t->scratch, sums);
-    for (int lane = 0; lane < count; lane++) {
-        const svm_point *point = &set->points[probes[lane]];
-        if (fabs(label_of(point) - sums[lane] - point->residual) > allowed) return 1;
-    }
-    return 0;
-}
+    if (!t->doubt && !set->kernel.spread_out && 5e-7 * sqrt(squares) < allowed) return;
 
-static void become_precise(trainer *t) {
-    t->precise = t->set.kernel.spread_out = 1;
-    for (int member = 0; member < t->set.size; member++) cache_release(&t->set.cache, member);
-    for (svm_point *point = t->set.points; point < t->set.points + t->count; point++)
-        point->base_beta = point->is_fresh = 0, point->base_residual = label_of(point);
-    gather_moved(t, 0, 1);
-    compute_near(t, 0, 0, t->count);
+    int count = smaller(TILE, set->size);
+    for (int lane = 0; lane < count; lane++) t->listed[lane] = set->point_of[(int64_t)lane * set->size / count];
+    gather_moved(t, 1);
+    sum_moved(t, t->listed, count, set->scratch, sums);
+    for (int lane = 0; lane < count; lane++) {
+        const svm_point *point = &set->points[t->listed[lane]];
+        double error = fabs(label_of(point) - sums[lane] - point->residual);
+        if (error > allowed) t->doubt = fmax(t->doubt, 30 * error);
+    }
+    if (!t->doubt) return;
+    count = 0;
+    for (int n = 0; n < t->count; n++) {
+        const svm_point *point = &set->points[t->listed[count] = n];
+        count += point->is_fresh && slack(point, point->residual, set->level) < t->doubt;
+    }
+    compute_listed(t, count);
 }
 
 /* The gap over the fresh points, and libsvm's intercept: the mean residual of the free ones, else the gap's middle. */
@@ -257,53 +243,96 @@ static double measure_gap(const trainer *t, double *intercept) {
     return top - bottom;
 }
 
-static void admit_violators(trainer *t, double margin) {
+/* Admits up to `most` fresh points with less slack than `margin`, taking turns. Returns whether some may be waiting. */
+static int admit_violators(trainer *t, double margin, int most) {
     int count = 0;
-    for (int n = 0; n < t->count; n++) {
-        const svm_point *point = &t->set.points[n];
-        t->listed[count] = n;
+    for (int n = 0; n < t->count && count < most; n++) {
+        t->next_to_admit = t->next_to_admit ? t->next_to_admit - 1 : t->count - 1;
+        const svm_point *point = &t->set.points[t->listed[count] = t->next_to_admit];
         count += point->is_fresh && !point->is_member && slack(point, point->residual, t->set.level) < margin;
     }
-    smo_admit(&t->set, t->listed, count);
+    admit(&t->set, t->listed, count);
+    return count == most;
+}
+
+/* Whether the sample has so many support vectors that sifting the other points would cost more than it saves. */
+static int is_crowded(const trainer *t) {
+    int support = 0;
+    for (int n = 0; n < t->seen; n++) support += t->set.points[n].beta != 0;
+    return t->count <= worth_all_rows(&t->set.kernel) && support > 0.4 * t->seen;
+}
+
+static double next_target(const trainer *t, double gap) { return fmax(t->tight, fmin(t->loose, gap / 10)); }
+
+/* A linear round costs little, so it computes every residual afresh and keeps the working set small. */
+static double finish_linear_round(trainer *t, int proving, double *intercept) {
+    working_set *set = &t->set;
+    for (int n = 0; n < t->count; n++) set->points[n].is_fresh = 0;
+    gather_moved(t, 0);
+    if (proving || !t->waiting) t->seen = proving ? t->count : smaller(2 * t->seen, t->count);
+    if (t->seen == t->count) compute_all(t);
+    else compute_near(t, 0, 0, t->seen);
+    double gap = measure_gap(t, intercept);
+    if (proving && gap <= set->problem->tolerance) return gap;
+
+    shrink(set, fmin(0.1, gap));
+    t->waiting = admit_violators(t, 0, (int)(2.5 * sqrt(t->count)) + 2 * set->kernel.dimensions);
+    t->target = t->seen < t->count ? t->loose : next_target(t, gap);
+    return gap;
+}
+
+static double finish_rbf_round(trainer *t, int proving, double *intercept) {
+    const double near = 0.65;
+    working_set *set = &t->set;
+    int growing = !proving && t->seen < t->count, crowded = growing && t->seen <= FIRST_SAMPLE && is_crowded(t);
+    for (int n = 0; n < t->count; n++) set->points[n].is_fresh = set->points[n].is_member;
+    if (set->size < t->count) gather_moved(t, 0);
+    if (proving) {
+        if (set->size < t->count) compute_suspects(t);
+        polish(t);
+    } else if (growing) {
+        int seen = t->seen;
+        compute_near(t, near, seen, t->seen = crowded ? t->count : smaller(2 * seen, t->count));
+    } else if (!t->has_base) {
+        compute_all(t);
+        t->has_base = 1;
+    } else {
+        compute_near(t, near, t->count, t->count);
+    }
+    double gap = measure_gap(t, intercept);
+    if (proving && gap <= set->problem->tolerance) return gap;
+
+    if (!crowded) shrink(set, fmin(0.2, gap) + t->doubt);
+    admit_violators(t, crowded ? INFINITY : fmin(0.05, gap / 2), t->count);
+    if (crowded || proving) t->target = t->tight;
+    else if (!growing) t->target = gap < 0.5 ? t->tight : next_target(t, fmin(gap, 5 * t->target));
+    return gap;
 }
 
 static void run_rounds(trainer *t, fs_svm_solution *solution) {
     enum { PATIENCE = 50 }; /* proofs in a row that may fail to narrow the gap */
     working_set *set = &t->set;
     const fs_svm_problem *problem = set->problem;
-    const double tight = 0.9 * problem->tolerance, loose = fmax(tight, P(3, 0.3));
-    int seen = t->count, stalled = 0;
-    while (problem->shrinking && seen > P(4, 1500)) seen = (seen + 1) / 2;
-    for (int n = 0; n < seen; n++) t->listed[n] = n;
-    smo_admit(set, t->listed, seen);
+    for (t->seen = t->count; problem->shrinking && t->seen > FIRST_SAMPLE;) t->seen = (t->seen + 1) / 2;
+    for (int n = 0; n < t->seen; n++) t->listed[n] = n;
+    admit(set, t->listed, t->seen);
+    t->tight = 0.9 * problem->tolerance;
+    t->loose = fmax(t->tight, 0.3);
+    t->target = t->seen < t->count ? t->loose : t->tight;
 
-    double target = seen < t->count ? loose : tight, narrowest = INFINITY;
-    for (;;) {
+    double narrowest = INFINITY;
+    for (int stalled = 0; stalled < PATIENCE;) {
         /* Rounding errors build up in the working set, so a long solve is cut into rounds too. */
-        int64_t budget = set->iterations + 100000 + 100 * (int64_t)t->count;
-        smo_solve(set, target, budget < problem->max_iterations ? budget : problem->max_iterations);
-        int exhausted = set->iterations >= problem->max_iterations;
-        int proving = exhausted || (seen == t->count && target == tight), outside = t->count - set->size;
-        for (int n = 0; n < t->count; n++) set->points[n].is_fresh = set->points[n].is_member && !t->precise;
-        if (outside || t->precise) gather_moved(t, 0, t->precise);
-        if (proving) {
-            if (t->precise) compute_near(t, P(5, 0.3), t->count, t->count);
-            if (outside || t->precise) compute_all(t);
-            if (!t->precise && is_too_coarse(t)) become_precise(t);
-        } else {
-            int grown = smaller(2 * seen, t->count);
-            compute_near(t, set->kernel.linear ? INFINITY : P(5, 0.3), seen, grown);
-            seen = grown;
-        }
-        double gap = measure_gap(t, &solution->intercept);
-        TRACE;
+        int64_t budget = set->iterations + 20000 + 50 * (int64_t)t->count;
+        optimise(set, t->target, budget < problem->max_iterations ? budget : problem->max_iterations);
+        int exhausted = set->iterations >= problem->max_iterations, cut_short = set->iterations >= budget;
+        int proving = exhausted || (t->seen == t->count && t->target == t->tight);
+        if (set->abandoned) return;
+        double gap = (set->kernel.linear ? finish_linear_round : finish_rbf_round)(t, proving, &solution->intercept);
         solution->converged = proving && gap <= problem->tolerance;
-        if (proving) stalled = gap < narrowest || set->iterations >= budget ? 0 : stalled + 1, narrowest = fmin(narrowest, gap);
-        if (solution->converged || exhausted || set->abandoned || stalled > PATIENCE) return;
-
-        target = seen < t->count ? loose : proving || gap < P(6, 0.5) ? tight : fmax(tight, fmin(P(7, 0.1) * gap, fmin(loose, target / 2)));
-        smo_shrink(set, fmin(P(8, 0.2), gap), set->size / 8 + 1);
-        admit_violators(t, fmin(P(9, 0.05), gap / 2));
+        if (solution->converged || exhausted || set->abandoned) return;
+        set->stubborn |= cut_short;
+        if (proving) stalled = gap < narrowest || cut_short ? 0 : stalled + 1, narrowest = fmin(narrowest, gap);
     }
 }
 
@@ -311,12 +340,12 @@ int FS_TARGETED(fs_svm_train)(const fs_svm_problem *problem, fs_svm_host *host, 
                               fs_svm_solution *solution) {
     fs_svm_side positive = problem->positive, negative = problem->negative;
     int count = negative.stop - negative.start + (holds(negative, positive.start) ? 0 : positive.stop - positive.start);
-    trainer t = {.set = {.problem = problem, .host = host, .kernel = problem->kernel}, .precise = problem->kernel.linear};
+    trainer t = {.set = {.problem = problem, .host = host, .kernel = problem->kernel}};
     lay_out(&t, workspace, count, problem->kernel.dimensions, problem->cache_bytes);
-    fs_float_mode mode = fs_flush_subnormals();
+    t.set.host_mode = fs_flush_subnormals();
     draw_points(&t);
     run_rounds(&t, solution);
-    fs_restore_float_mode(mode);
+    fs_restore_float_mode(t.set.host_mode);
     solution->iterations = t.set.iterations;
     for (const svm_point *point = t.set.points; point < t.set.points + count; point++)
         (point->highest > 0 ? positive : negative).coefficients[point->place] = point->beta;

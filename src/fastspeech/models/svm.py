@@ -92,7 +92,7 @@ class SVC(Estimator):
             kernel,
             pairwise=self.multiclass == "ovo" and len(classes) > 2,
             tolerance=float(self.tol),
-            max_iterations=2**62 if self.max_iter == -1 else min(int(self.max_iter), 2**62),
+            max_iterations=10**8 + 1000 * len(rows) if self.max_iter == -1 else min(int(self.max_iter), 2**62),
             shrinking=bool(self.shrinking),
             cache_bytes=int(min(float(self.cache_size), 2.0**40) * 2**20),
             n_jobs=self.n_jobs,
@@ -160,7 +160,7 @@ class SVC(Estimator):
         self._require_fitted()
         if self.slope_ is None:
             raise InputError("This SVC was fitted with probability=False. Fit it again with probability=True.")
-        logs = self._run(X, slopes=np.array([self.slope_]))[1][:, 0].astype(np.float64)
+        logs = self._run(X, slopes=np.array([self.slope_], np.float64))[1][:, 0].astype(np.float64)
         logs -= np.log(np.exp(logs).sum(axis=1, keepdims=True))  # the kernel's sums are 1 only in single precision
         return logs
 

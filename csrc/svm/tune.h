@@ -1,3 +1,0 @@
-#define P(i, v) (v)
-#define STAT(i, v)
-#define TRACE
