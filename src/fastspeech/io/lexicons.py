@@ -8,13 +8,19 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from fastspeech.errors import InputError
 from fastspeech.io import hangul
 from fastspeech.io.atomic import StrPath
 from fastspeech.io.korean import pronounce
 from fastspeech.io.text import nfc, read_text
+
+LexiconSource = StrPath | Mapping[str, str | Sequence[str]] | None
 
 _APOSTROPHES = str.maketrans("‘’ʼ`", "''''", "\u200b\ufeff\xad")
 _SPOKEN_MARKS = "%&#@§"
@@ -35,9 +41,14 @@ class Word(NamedTuple):
     label: str
     pronunciations: tuple[Pronunciation, ...]
 
+    def phones(self) -> set[str]:
+        return {phone for variant in self.pronunciations for phone in variant.phones}
+
 
 class Lexicon:
     """The lexicon of transcripts whose tokens are phones already. They keep their case and punctuation."""
+
+    has_words = is_hangul = False
 
     def words(self, transcript: str) -> list[Word]:
         tokens = nfc(transcript).split()
@@ -48,6 +59,8 @@ class Lexicon:
 class ListedLexicon(Lexicon):
     """Words and their pronunciations. `entries` maps a word to "PROBABILITY PHONE ...", with tabs between variants."""
 
+    has_words = True
+
     def __init__(self, entries: dict[str, str]) -> None:
         self.entries = entries
 
@@ -55,7 +68,7 @@ class ListedLexicon(Lexicon):
     def of(cls, pronunciations: Iterable[tuple[str, Pronunciation]]) -> ListedLexicon:
         entries: dict[str, str] = {}
         for word, (phones, probability) in pronunciations:
-            key, variant = _plain(word), f"{probability:g} {' '.join(phones)}"
+            key, variant = " ".join(_plain(word).split()), f"{probability:g} {' '.join(phones)}"
             entries[key] = f"{entries[key]}\t{variant}" if key in entries else variant
         return cls(entries)
 
@@ -91,6 +104,8 @@ class ListedLexicon(Lexicon):
 class HangulLexicon(Lexicon):
     """Korean by rule. Phones are conjoining jamo, so an initial ㄱ and a final ㄱ differ."""
 
+    has_words = is_hangul = True
+
     def words(self, transcript: str) -> list[Word]:
         text = _plain(transcript)
         tokens = text.translate({ord(mark): " " for mark in set(text) if _is_punctuation(mark)}).split()
@@ -107,7 +122,7 @@ class HangulLexicon(Lexicon):
         return words
 
 
-def as_lexicon(source: StrPath | Mapping[str, str | Sequence[str]] | None) -> Lexicon:
+def as_lexicon(source: LexiconSource) -> Lexicon:
     """None, "hangul", a file, or a mapping from each word to its phones ("k ae t") or to a list of such variants."""
     if source is None:
         return Lexicon()
@@ -116,6 +131,22 @@ def as_lexicon(source: StrPath | Mapping[str, str | Sequence[str]] | None) -> Le
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"lexicon is {source!r}. Give a file, 'hangul', a dict from words to phones, or None.")
     return HangulLexicon() if source == "hangul" else read_lexicon(source)
+
+
+def pack_lexicon(lexicon: Lexicon) -> NDArray[np.uint8] | str | None:
+    """For a model file. Listed words go in as the bytes of one text, which loads much faster than JSON would."""
+    if isinstance(lexicon, ListedLexicon):
+        return np.frombuffer("\n".join(chain.from_iterable(lexicon.entries.items())).encode(), np.uint8)
+    return "hangul" if lexicon.is_hangul else None
+
+
+def unpack_lexicon(packed: object) -> Lexicon:
+    if isinstance(packed, np.ndarray):
+        lines = packed.tobytes().decode().split("\n")
+        return ListedLexicon(dict(zip(lines[::2], lines[1::2], strict=True)))
+    if packed not in (None, "hangul"):
+        raise ValueError("its lexicon is of an unknown kind")
+    return HangulLexicon() if packed else Lexicon()
 
 
 def _mapped(source: Mapping[str, str | Sequence[str]]) -> Iterator[tuple[str, Pronunciation]]:

@@ -1,0 +1,1 @@
+"""Forced alignment: from recordings and transcripts to words and phones in time."""

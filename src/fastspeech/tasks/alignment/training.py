@@ -1,0 +1,119 @@
+"""From a corpus to a decoder: draws the recordings, divides long ones, and adds what marked boundaries teach."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from fastspeech.errors import FastspeechError, InputError
+from fastspeech.io.audio import Audio
+from fastspeech.io.lexicons import Lexicon
+from fastspeech.io.tiers import Interval, IntervalTier
+from fastspeech.tasks.alignment.acoustics import frames_of
+from fastspeech.tasks.alignment.baum_welch import Example, train_phone_models
+from fastspeech.tasks.alignment.decoding import Decoder
+from fastspeech.tasks.alignment.phone_models import PhoneModels
+from fastspeech.tasks.alignment.transcripts import Script, as_words
+from fastspeech.tasks.alignment.utterances import LONGEST_SECONDS, Reader, Span, rough_ends, shortened
+from fastspeech.tasks.corpus import map_files
+from fastspeech.tasks.scoring import SILENCES
+from fastspeech.tasks.segmentation import examples as labelled
+from fastspeech.tasks.segmentation.evidence import FRAME_SHIFT, PhoneEvidence
+
+Corpus = Sequence[tuple[Audio, Script]]
+OnError = Callable[[Audio, FastspeechError], None] | None
+
+_DIVISIONS = 3
+
+
+def train(corpus: Corpus, lexicon: Lexicon, max_frames: int, n_jobs: int | None, on_error: OnError) -> Decoder:
+    corpus = _drawn(corpus, max_frames * FRAME_SHIFT)
+    short, good = [], []
+    results = map_files(_short_examples, corpus, n_jobs, "Computing features", keep_going=on_error is not None)
+    for item, result in zip(corpus, results, strict=True):
+        if on_error and isinstance(result, FastspeechError):
+            on_error(item[0], result)
+        else:
+            short += result
+            good.append(item)
+    if not good:
+        raise InputError("There is no recording to learn from. Give at least one, with its transcript.")
+    long = [(audio, spans) for audio, script in good if (spans := [s for s in _lessons(script) if s.is_long])]
+    models = train_phone_models(short + _gathered(_end_examples, long, n_jobs), n_jobs)
+    for _ in range(_DIVISIONS if long else 0):
+        models = train_phone_models(short + _gathered(partial(_divided_examples, models), long, n_jobs), n_jobs)
+    return Decoder(models, _evidence(good, n_jobs))
+
+
+def _drawn(corpus: Corpus, seconds: float) -> Corpus:
+    """Those with boundaries, then random ones, up to about this duration; then any that bring a new phone."""
+    order = sorted(np.random.default_rng(0).permutation(len(corpus)), key=lambda at: not corpus[at][1].phones)
+    chosen, seen, total = [], set[str](), 0.0
+    for index in order:
+        script = corpus[index][1]
+        phones = {phone for word in set(script.words) for phone in word.phones()}
+        if total < seconds or not seen.issuperset(phones):
+            chosen.append(index)
+            seen |= phones
+            total += script.seconds
+    return [corpus[index] for index in sorted(chosen)]
+
+
+def _lessons(script: Script) -> list[Span]:
+    """The spans to learn from: with marked boundaries where there are any, and with the transcript elsewhere."""
+    if script.phones is None:
+        return script.spans
+    return [piece for span in script.spans or [Span(0, script.seconds, ())] for piece in _marked(script.phones, span)]
+
+
+def _marked(tier: IntervalTier, span: Span) -> list[Span]:
+    items = [item for item in tier if item.end > span.start and item.start < span.end]
+    if SILENCES.issuperset(item.label for item in items):
+        return [span]
+    groups: list[list[Interval]] = []
+    for start, end, label, _ in items:
+        if not groups or end - groups[-1][0].start > LONGEST_SECONDS / 2:
+            groups.append([])
+        groups[-1].append(Interval(max(start, span.start), min(end, span.end), "" if label in SILENCES else label))
+    pieces = []
+    for group in groups:
+        origin = group[0].start
+        phones = IntervalTier(tier.name, [Interval(a - origin, b - origin, label) for a, b, label, _ in group])
+        pieces.append(Span(origin, group[-1].end, as_words(phones.labels), phones))
+    return [piece for piece in pieces if piece.words and not piece.is_long and piece.end - piece.start > FRAME_SHIFT]
+
+
+def _examples(audio: Audio, spans: Sequence[Span]) -> list[Example]:
+    reader = Reader(audio)
+    return [Example(frames_of(reader.blocks(span)), span.words, span.phones) for span in spans if span.words]
+
+
+def _short_examples(item: tuple[Audio, Script]) -> list[Example]:
+    return _examples(item[0], [span for span in _lessons(item[1]) if not span.is_long])
+
+
+def _end_examples(item: tuple[Audio, list[Span]]) -> list[Example]:
+    return _examples(item[0], rough_ends(*item))
+
+
+def _divided_examples(models: PhoneModels, item: tuple[Audio, list[Span]]) -> list[Example]:
+    return _examples(item[0], [span for span in shortened(*item, models) if not span.is_long])
+
+
+def _gathered(work: Callable[..., list[Example]], items: Sequence[object], n_jobs: int | None) -> list[Example]:
+    return [example for each in map_files(work, items, n_jobs, "Dividing long recordings") for example in each]
+
+
+def _evidence(corpus: Corpus, n_jobs: int | None) -> PhoneEvidence | None:
+    given = [
+        labelled.relabelled(
+            labelled.Example(audio, tier, script.name), ["" if x in SILENCES else x for x in tier.labels]
+        )
+        for audio, script in corpus
+        if (tier := script.phones)
+    ]
+    if len({label for example in given for label in example.tier.labels}) < 2:
+        return None
+    return PhoneEvidence(n_jobs=n_jobs).learn(given)
