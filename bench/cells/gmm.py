@@ -15,7 +15,8 @@ def _start(X, count, kind):
     """One start for every side, so that they do the same iterations and the answers can be compared."""
     rows = np.random.default_rng(0).choice(len(X), count, replace=False)
     precisions = np.ones((count, X.shape[1])) if kind == "diag" else np.tile(np.eye(X.shape[1]), (count, 1, 1))
-    return {"weights_init": np.full(count, 1 / count), "means_init": X[rows], "precisions_init": precisions}
+    start = {"weights_init": np.full(count, 1 / count), "means_init": X[rows], "precisions_init": precisions}
+    return {name: values.astype(np.float32) for name, values in start.items()}  # or scikit-learn works in float64
 
 
 def _multiply_adds(kind, n_frames, n_dims, count):
@@ -26,7 +27,7 @@ def _pomegranate_fit(X, kind, iterations, start):
     from pomegranate.distributions import Normal
     from pomegranate.gmm import GeneralMixtureModel
 
-    pairs = zip(start["means_init"], start["precisions_init"].astype(np.float32), strict=True)
+    pairs = zip(start["means_init"], start["precisions_init"], strict=True)
     parts = [Normal(mean.copy(), unit.copy(), covariance_type=kind) for mean, unit in pairs]
     model = GeneralMixtureModel(parts, max_iter=iterations, check_data=False)
     model.tol = -np.inf

@@ -1,10 +1,11 @@
 /* Statistics for EM. Most frames owe most components nothing, so only the pairs that count are visited, with a
- * dimension in each lane. Sums are float32 within a tile and float64 across tiles. */
+ * dimension in each lane. Sums are float32 within a run of tiles and float64 across runs. */
 #include "gaussian/tile.h"
 
 #define NEGLIGIBLE 1e-7f
 
-enum { DIAGONAL_SPAN = 4, FULL_SPAN = 3, FULL_ROWS = 4 }; /* as many accumulators as fit in registers */
+enum { DIAGONAL_SPAN = 4, FULL_SPAN = 3 }; /* as many accumulators as fit in registers */
+enum { FLOAT32_FRAMES = 32 * TILE_FRAMES };
 
 /* One bit for each frame whose weight counts. */
 FS_INLINE uint64_t frames_that_count(const tile_line *weights, int first, int last) {
@@ -13,49 +14,58 @@ FS_INLINE uint64_t frames_that_count(const tile_line *weights, int first, int la
     return bits;
 }
 
-/* Adds vectors to as many of the `room` totals as they cover. */
-FS_INLINE void add_vectors(double *totals, int room, const vf *sums, const int count) {
-    FS_UNROLL for (int v = 0; v < count; v++) {
-        if (v < count - 1 || room >= count * FS_LANES) {
-            vf_add_to_doubles(totals + v * FS_LANES, sums[v]);
-        } else {
-            float rest[FS_LANES];
-            vf_store(rest, sums[v]);
-            for (int dim = v * FS_LANES; dim < room; dim++) totals[dim] += rest[dim - v * FS_LANES];
-        }
+FS_INLINE vf *moments_of(const fs_gaussian_plan *plan, const tile *t, size_t component) {
+    return t->moments + component * moment_rows(plan) * (size_t)(plan->width / FS_LANES);
+}
+
+/* Adds a row of moments to its totals, from the vector that holds `dim` on. */
+static void widen_row(double *totals, const vf *row, int dim, int n_dims) {
+    for (dim -= dim % FS_LANES; dim + FS_LANES <= n_dims; dim += FS_LANES)
+        vf_add_to_doubles(totals + dim, row[dim / FS_LANES]);
+    for (; dim < n_dims; dim++) totals[dim] += ((const float *)row)[dim];
+}
+
+static void widen_moments(const fs_gaussian_plan *plan, tile *t, fs_mixture_stats *stats) {
+    const int n_dims = plan->n_dims, n_rows = plan->full ? n_dims : 1;
+    for (size_t k = 0; k < (size_t)plan->offsets[plan->n_pdfs]; k++) {
+        if (!t->pending[k]) continue;
+        t->pending[k] = false;
+        const vf *moments = moments_of(plan, t, k);
+        widen_row(stats->first + k * n_dims, moments, 0, n_dims);
+        for (int row = 0; row < n_rows; row++)
+            widen_row(stats->second + (k * n_rows + row) * n_dims, moments += plan->width / FS_LANES, row, n_dims);
     }
 }
 
-FS_INLINE void add_diagonal_span(const fs_gaussian_plan *plan, const tile *t, size_t component, uint64_t frames,
-                                 const float *weights, fs_mixture_stats *stats, int dim, const int count) {
+FS_INLINE void add_diagonal_span(const fs_gaussian_plan *plan, const tile *t, const float *mean, uint64_t frames,
+                                 const float *weights, vf *moments, int dim, const int count) {
     const size_t width = (size_t)plan->width;
-    const float *mean = plan->means + component * width + dim;
     vf first[DIAGONAL_SPAN] = {0}, second[DIAGONAL_SPAN] = {0};
     for (; frames; frames &= frames - 1) {
         size_t frame = (size_t)__builtin_ctzll(frames);
         FS_UNROLL for (int v = 0; v < count; v++) {
-            vf deviation = vf_load(t->rows + frame * width + dim + v * FS_LANES) - vf_load(mean + v * FS_LANES);
+            vf deviation = vf_load(t->rows + frame * width + dim + v * FS_LANES) - vf_load(mean + dim + v * FS_LANES);
             vf weighted = deviation * weights[frame];
             first[v] += weighted;
             second[v] += weighted * deviation;
         }
     }
-    add_vectors(stats->first + component * plan->n_dims + dim, plan->n_dims - dim, first, count);
-    add_vectors(stats->second + component * plan->n_dims + dim, plan->n_dims - dim, second, count);
+    FS_UNROLL for (int v = 0; v < count; v++) {
+        moments[(size_t)dim / FS_LANES + v] += first[v];
+        moments[(width + dim) / FS_LANES + v] += second[v];
+    }
 }
 
-static void add_diagonal(const fs_gaussian_plan *plan, const tile *t, size_t component, uint64_t frames,
-                         const float *weights, fs_mixture_stats *stats) {
+FS_INLINE void add_diagonal(const fs_gaussian_plan *plan, const tile *t, const float *mean, uint64_t frames,
+                            const float *weights, vf *moments) {
     int dim = 0;
     for (; plan->width - dim >= DIAGONAL_SPAN * FS_LANES; dim += DIAGONAL_SPAN * FS_LANES)
-        add_diagonal_span(plan, t, component, frames, weights, stats, dim, DIAGONAL_SPAN);
+        add_diagonal_span(plan, t, mean, frames, weights, moments, dim, DIAGONAL_SPAN);
     FS_UNROLL for (int count = 1; count < DIAGONAL_SPAN; count++)
-        if (plan->width - dim == count * FS_LANES) add_diagonal_span(plan, t, component, frames, weights, stats, dim, count);
+        if (plan->width - dim == count * FS_LANES) add_diagonal_span(plan, t, mean, frames, weights, moments, dim, count);
 }
 
-FS_INLINE void add_products(const fs_gaussian_plan *plan, const tile *t, int n_frames, double *second, int row, int dim,
-                            const int count) {
-    const size_t width = (size_t)plan->width;
+FS_INLINE void add_products(const tile *t, size_t width, int n_frames, vf *moments, int row, int dim, const int count) {
     vf sums[FULL_ROWS][FULL_SPAN] = {0};
     for (size_t frame = 0; frame < (size_t)n_frames; frame++) {
         FS_UNROLL for (int r = 0; r < FULL_ROWS; r++) {
@@ -65,32 +75,31 @@ FS_INLINE void add_products(const fs_gaussian_plan *plan, const tile *t, int n_f
         }
     }
     FS_UNROLL for (int r = 0; r < FULL_ROWS; r++)
-        if (row + r < plan->n_dims)
-            add_vectors(second + (size_t)(row + r) * plan->n_dims + dim, plan->n_dims - dim, sums[r], count);
+        FS_UNROLL for (int v = 0; v < count; v++) moments[((1 + row + r) * width + dim) / FS_LANES + v] += sums[r][v];
 }
 
-static void add_full(const fs_gaussian_plan *plan, const tile *t, size_t component, uint64_t frames,
-                     const float *weights, fs_mixture_stats *stats) {
-    const int width = plan->width, n_dims = plan->n_dims, n_frames = __builtin_popcountll(frames);
+static void add_full(const fs_gaussian_plan *plan, const tile *t, const float *mean, uint64_t frames,
+                     const float *weights, vf *moments) {
+    const int width = plan->width, n_frames = __builtin_popcountll(frames);
+    float *rows = t->rows, *deviations = t->deviations, *products = t->weighted; /* or each store would reload them */
     for (int dim = 0; dim < width; dim += FS_LANES) {
-        vf mean = vf_load(plan->means + component * width + dim), first = vf_splat(0);
+        vf centre = vf_load(mean + dim), first = vf_splat(0);
         size_t at = (size_t)dim;
         for (uint64_t rest = frames; rest; rest &= rest - 1, at += (size_t)width) {
             size_t frame = (size_t)__builtin_ctzll(rest);
-            vf deviation = vf_load(t->rows + frame * width + dim) - mean;
-            vf_store(t->deviations + at, deviation);
-            vf_store(t->weighted + at, deviation * weights[frame]);
-            first += deviation * weights[frame];
+            vf deviation = vf_load(rows + frame * width + dim) - centre, weighted = deviation * weights[frame];
+            vf_store(deviations + at, deviation);
+            vf_store(products + at, weighted);
+            first += weighted;
         }
-        add_vectors(stats->first + component * n_dims + dim, n_dims - dim, &first, 1);
+        moments[dim / FS_LANES] += first;
     }
-    double *second = stats->second + component * n_dims * n_dims;
-    for (int row = 0; row < n_dims; row += FULL_ROWS) {
+    for (int row = 0; row < plan->n_dims; row += FULL_ROWS) {
         int dim = row / FS_LANES * FS_LANES;
         for (; width - dim >= FULL_SPAN * FS_LANES; dim += FULL_SPAN * FS_LANES)
-            add_products(plan, t, n_frames, second, row, dim, FULL_SPAN);
+            add_products(t, (size_t)width, n_frames, moments, row, dim, FULL_SPAN);
         FS_UNROLL for (int count = 1; count < FULL_SPAN; count++)
-            if (width - dim == count * FS_LANES) add_products(plan, t, n_frames, second, row, dim, count);
+            if (width - dim == count * FS_LANES) add_products(t, (size_t)width, n_frames, moments, row, dim, count);
     }
 }
 
@@ -120,7 +129,12 @@ static void add_pdf(const fs_gaussian_plan *plan, tile *t, int pdf, const tile_l
         if (!(frames = frames_that_count(posteriors, first, last))) continue;
         size_t component = (size_t)(plan->offsets[pdf] + k);
         stats->counts[component] += vf_sum(count);
-        (plan->full ? add_full : add_diagonal)(plan, t, component, frames, posteriors->frames, stats);
+        vf *moments = moments_of(plan, t, component);
+        if (!t->pending[component]) memset(moments, 0, sizeof(float) * moment_rows(plan) * (size_t)plan->width);
+        t->pending[component] = true;
+        const float *mean = plan->means + component * plan->width;
+        if (plan->full) add_full(plan, t, mean, frames, posteriors->frames, moments);
+        else add_diagonal(plan, t, mean, frames, posteriors->frames, moments);
     }
 }
 
@@ -168,6 +182,7 @@ bool accumulate_frames(const fs_gaussian_plan *plan, const fs_frames *frames, co
                        fs_mixture_stats *stats, void *workspace) {
     fs_arena arena = fs_arena_on(workspace);
     tile t = lay_out_tile(plan, &arena);
+    memset(t.pending, false, sizeof(bool) * (size_t)plan->offsets[plan->n_pdfs]);
     fs_float_mode mode = fs_flush_subnormals();
     bool finite = true;
     for (ptrdiff_t start = 0; start < frames->count && (finite = load_tile(plan, frames, start, &t));
@@ -175,7 +190,9 @@ bool accumulate_frames(const fs_gaussian_plan *plan, const fs_frames *frames, co
         if (membership->posteriors) add_by_posteriors(plan, &t, membership->posteriors + start * plan->n_pdfs, stats);
         else if (membership->assignments) add_by_assignments(plan, &t, membership->assignments + start, stats);
         else add_to_all(plan, &t, stats);
+        if ((start + TILE_FRAMES) % FLOAT32_FRAMES == 0) widen_moments(plan, &t, stats);
     }
+    widen_moments(plan, &t, stats);
     fs_restore_float_mode(mode);
     return finite;
 }

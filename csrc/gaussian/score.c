@@ -31,11 +31,20 @@ static void centre_rows(const fs_gaussian_plan *plan, const fs_frames *frames, p
     }
 }
 
+/* Scoring touches no new memory, so the processor would not see the next tile coming. */
+static void prefetch_tile(const fs_gaussian_plan *plan, const fs_frames *frames, ptrdiff_t start) {
+    ptrdiff_t frame_bytes = plan->n_dims * (frames->is_double ? 8 : 4);
+    ptrdiff_t stop = start + TILE_FRAMES < frames->count ? start + TILE_FRAMES : frames->count;
+    for (ptrdiff_t at = start * frame_bytes; at < stop * frame_bytes; at += 64)
+        __builtin_prefetch((const char *)frames->values + at, 0, 2);
+}
+
 bool load_tile(const fs_gaussian_plan *plan, const fs_frames *frames, ptrdiff_t start, tile *t) {
     const size_t width = (size_t)plan->width;
     t->n_frames = frames->count - start < TILE_FRAMES ? (int)(frames->count - start) : TILE_FRAMES;
     t->n_vectors = (t->n_frames + FS_LANES - 1) / FS_LANES;
     centre_rows(plan, frames, start, t);
+    prefetch_tile(plan, frames, start + TILE_FRAMES);
     int n_filled = plan->full ? (int)fs_round_up((size_t)t->n_vectors, FULL_VECTORS) : t->n_vectors;
     memset(t->rows + t->n_frames * width, 0, sizeof(float) * width * (size_t)(n_filled * FS_LANES - t->n_frames));
     vi finite = vi_splat(-1);

@@ -10,6 +10,7 @@ enum {
     TILE_FRAMES = 64, /* one bit each in a uint64_t */
     TILE_VECTORS = TILE_FRAMES / FS_LANES,
     FULL_OUTPUTS = 3, /* whitened dimensions computed together */
+    FULL_ROWS = 4,    /* rows of a covariance summed together */
 };
 
 /* Scores inside a tile are base-2 logarithms: a constant less the sum of squares of the whitened frame. */
@@ -39,7 +40,13 @@ typedef struct {
     tile_line *columns;    /* width: the same, with a frame in each lane */
     tile_line *components; /* largest_pdf */
     float *deviations, *weighted; /* TILE_FRAMES x width, for full statistics */
+    vf *moments;   /* components x moment_rows x width: the latest tiles' first moments, then their second */
+    bool *pending; /* components: whether `moments` holds any */
 } tile;
+
+static inline size_t moment_rows(const fs_gaussian_plan *plan) {
+    return 1 + (plan->full ? fs_round_up((size_t)plan->n_dims, FULL_ROWS) : 1);
+}
 
 static inline tile lay_out_tile(const fs_gaussian_plan *plan, fs_arena *arena) {
     tile t = {0};
@@ -48,6 +55,9 @@ static inline tile lay_out_tile(const fs_gaussian_plan *plan, fs_arena *arena) {
     t.components = FS_TAKE(arena, tile_line, plan->largest_pdf);
     t.deviations = FS_TAKE(arena, float, TILE_FRAMES * (size_t)plan->width * plan->full);
     t.weighted = FS_TAKE(arena, float, TILE_FRAMES * (size_t)plan->width * plan->full);
+    size_t n_components = (size_t)plan->offsets[plan->n_pdfs];
+    t.pending = FS_TAKE(arena, bool, n_components);
+    t.moments = FS_TAKE(arena, vf, n_components * moment_rows(plan) * (size_t)(plan->width / FS_LANES));
     return t;
 }
 
