@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import numbers
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -67,10 +67,14 @@ def as_samples(audio: Audio, sample_rate: int, *, check: bool = True) -> Samples
     return samples if rate is None else resample(samples, rate, sample_rate)
 
 
-def audio_blocks(audio: Audio, sample_rate: int) -> Iterator[Samples]:
-    """`as_samples` in pieces of about a million samples at most, so that memory does not grow with the recording."""
+def audio_blocks(audio: Audio, sample_rate: int, on_open: Callable[[float], object] = float) -> Iterator[Samples]:
+    """`as_samples` in pieces of about a million samples at most, so that memory does not grow with the recording.
+
+    `on_open` is given the duration in seconds, which resampling would round.
+    """
     if is_path(audio):
         with open_sound(audio) as sound:  # type: ignore[arg-type]
+            on_open(sound.frames / sound.rate)
             blocks = _mono_blocks(sound, audio, None)  # type: ignore[arg-type]
             if sound.frames * max(sound.channels, sample_rate / sound.rate) <= BLOCK_SAMPLES:
                 yield resample(_joined(blocks), sound.rate, sample_rate)
@@ -78,6 +82,7 @@ def audio_blocks(audio: Audio, sample_rate: int) -> Iterator[Samples]:
                 yield from _resampled(blocks, sound.rate, sample_rate)
     else:
         values, rate = _unpacked(audio)
+        on_open(len(values) / (rate or sample_rate))
         blocks = (_from_array(block, True) for block in _cut(values, BLOCK_SAMPLES))
         yield from _resampled(blocks, rate or sample_rate, sample_rate)
 
