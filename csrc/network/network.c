@@ -117,10 +117,10 @@ static void predict(const fs_network *network, const float *weights, fs_network_
     fs_restore_float_mode(mode);
 }
 
-/* Replaces one frame's scores by the loss's derivative, and returns the classes' loss. */
-static float differentiate(const pass *p, float *scores, int truth, const float *events) {
+/* Replaces one frame's scores by the loss's derivative. */
+static void differentiate(const pass *p, float *scores, int truth, const float *events) {
     const int classes = p->network->classes, kept = classes + p->network->events;
-    float total = log_total(scores, classes), loss = total - scores[truth];
+    float total = log_total(scores, classes);
     for (int at = 0; at < p->outputs; at += FS_LANES) {
         vi is_class = vi_lanes() < classes - at;
         vf score = vf_load(scores + at), odds = vf_exp(vf_min(vf_select(is_class, score - total, score), vf_splat(30)));
@@ -128,7 +128,6 @@ static float differentiate(const pass *p, float *scores, int truth, const float 
     }
     scores[truth] -= 1;
     for (int at = classes; at < kept; at++) scores[at] -= events[at - classes];
-    return loss;
 }
 
 static void add_rows(int rows, int columns, const float *from, float *total) {
@@ -166,8 +165,8 @@ static void backward(const pass *p, const float *input, int frames, float *gradi
     multiply(transposed(p->network->inputs, frames, width, input, p->gated, gradient, gradient));
 }
 
-static double gradient(const fs_network *network, const float *weights, fs_network_batch batch,
-                       fs_network_lesson lesson, float *sums, void *workspace) {
+static void gradient(const fs_network *network, const float *weights, fs_network_batch batch, fs_network_lesson lesson,
+                     float *sums, void *workspace) {
     fs_arena arena = fs_arena_on(workspace);
     const pass p = lay_out(network, batch.longest, &arena);
     const int width = p.width, square = width * width;
@@ -180,19 +179,17 @@ static double gradient(const fs_network *network, const float *weights, fs_netwo
     transpose(width, p.outputs, weights + p.offsets[p.blocks + 1], p.reversed + p.offsets[p.blocks + 1]);
     memset(sums, 0, sizeof(float) * p.offsets[p.blocks + 2]);
 
-    double loss = 0;
     fs_float_mode mode = fs_flush_subnormals();
     for (int sequence = 0; sequence < batch.count; sequence++) {
         int frames = batch.lengths[sequence];
         forward(&p, weights, batch.frames, frames);
         for (int frame = 0; frame < frames; frame++, lesson.events += network->events) {
-            loss += differentiate(&p, p.scores + (size_t)frame * p.outputs, *lesson.classes++, lesson.events);
+            differentiate(&p, p.scores + (size_t)frame * p.outputs, *lesson.classes++, lesson.events);
         }
         backward(&p, batch.frames, frames, sums);
         batch.frames += (size_t)frames * network->inputs;
     }
     fs_restore_float_mode(mode);
-    return loss;
 }
 
 FS_INLINE vf whole_gradient(const fs_network_layer *layer, int at) {

@@ -51,9 +51,9 @@ typedef struct {
     /* outputs is (frames, classes + events). */
     void (*predict)(const fs_network *network, const float *weights, fs_network_batch batch, float *outputs,
                     void *workspace);
-    /* Sets `gradient` to that of the cross-entropy summed over frames, and returns the classes' part of the sum. */
-    double (*gradient)(const fs_network *network, const float *weights, fs_network_batch batch,
-                       fs_network_lesson lesson, float *gradient, void *workspace);
+    /* Sets `gradient` to that of the cross-entropy summed over frames. */
+    void (*gradient)(const fs_network *network, const float *weights, fs_network_batch batch, fs_network_lesson lesson,
+                     float *gradient, void *workspace);
     size_t (*step_bytes)(int rows, int columns);
     /* Muon: Nesterov momentum with its singular values all brought near 1. */
     void (*orthogonal_step)(fs_network_layer layer, float rate, float decay, void *workspace);

@@ -1,3 +1,7 @@
+import _thread
+import threading
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.ndimage import map_coordinates
 from scipy.special import log_softmax
 
-from fastspeech._native.network import Layout, crops
+from fastspeech._native.network import Layout, Training, crops
 from fastspeech.models.network import Batch, FrameNetwork
 
 
@@ -35,6 +39,14 @@ def problem(inputs, width, classes, events, dilations, lengths):
     return layout, weights, Batch(frames, np.array(lengths, np.int32), truth.astype(np.int32), targets)
 
 
+def take_step(layout, weights, batch, parts=1, rate=0):
+    """The weights after one step, and its parts' gradients."""
+    state, gradients = np.zeros((3, layout.size), np.float32), np.full((parts, layout.size), np.nan, np.float32)
+    state[0] = weights
+    Training(layout, state, gradients, *batch, np.full((1, 2), rate, np.float32), 0).work()
+    return state[0], gradients
+
+
 @given(
     st.integers(1, 20),
     st.sampled_from([16, 48, 80]),
@@ -50,25 +62,23 @@ def test_outputs_and_gradient_equal_the_plain_network(simd, inputs, width, class
     def outputs(at):
         return np.vstack([plain_outputs(layout, at, frames, dilations, classes, events) for frames in sequences])
 
-    def losses(at):
+    def loss(at):
         scores = outputs(at)
         odds = scores[:, classes:]
-        return -scores[np.arange(len(scores)), batch.classes].sum(), (np.logaddexp(0, odds) - batch.events * odds).sum()
+        return (np.logaddexp(0, odds) - batch.events * odds).sum() - scores[np.arange(len(scores)), batch.classes].sum()
 
     np.testing.assert_allclose(layout.predict(weights, batch.frames, batch.lengths), outputs(weights), atol=1e-4)
-    gradient = np.full_like(weights, np.nan)
-    assert layout.gradient(weights, *batch, gradient) == pytest.approx(losses(weights)[0], 1e-4, 1e-4)
+    [gradient] = take_step(layout, weights, batch)[1]
     nudge = np.random.default_rng(1).standard_normal(layout.size) * 1e-8
-    slope = (sum(losses(weights + nudge)) - sum(losses(weights - nudge))) / 2
+    slope = (loss(weights + nudge) - loss(weights - nudge)) / 2
     assert gradient @ nudge == pytest.approx(slope, abs=1e-12 * float(np.linalg.norm(gradient)))
 
 
 def test_steps_are_muon_for_hidden_layers_and_adam_for_the_last(simd):
-    layout, random = Layout(40, 16, 5, 2, [1]), np.random.default_rng(0)
-    state, gradients = np.zeros((3, layout.size), np.float32), random.standard_normal((2, layout.size), np.float32)
-    for layer in range(3):
-        layout.step(layer, state, gradients, 1, 0)
-    *hidden, last = zip(matrices(layout, state[0]), matrices(layout, gradients.sum(axis=0)), strict=True)
+    layout, before, batch = problem(40, 16, 5, 2, [1], [30, 20, 50])
+    after, gradients = take_step(layout, before, batch, parts=2, rate=1)
+    np.testing.assert_allclose(gradients.sum(axis=0), take_step(layout, before, batch)[1][0], atol=1e-4)
+    *hidden, last = zip(matrices(layout, after - before), matrices(layout, gradients.sum(axis=0)), strict=True)
     for weights, gradient in hidden:
         left, values, right = np.linalg.svd(gradient, full_matrices=False)
         values /= np.linalg.norm(values, 4)
@@ -99,7 +109,10 @@ def test_bindings_refuse_what_does_not_fit():
         batch._replace(frames=batch.frames[::-1]),
     ]:
         with pytest.raises(ValueError):
-            layout.gradient(weights, *bad, np.empty_like(weights))
+            take_step(layout, weights, bad)
+    for parts, message in [(2, "whole number"), (5, "into the next")]:
+        with pytest.raises(ValueError, match=message):
+            take_step(layout, weights, batch, parts)
     with pytest.raises(ValueError, match="weights"):
         layout.predict(weights[1:], batch.frames, batch.lengths)
     with pytest.raises(ValueError, match="multiple"):
@@ -109,17 +122,28 @@ def test_bindings_refuse_what_does_not_fit():
             crops(batch.frames, np.array([first], float), np.ones(1), np.array([2], np.int32), np.zeros((1, 3, 3), "f"))
 
 
-def delayed_signs(seed, count=200):
-    frames = np.random.default_rng(seed).choice(np.float32([-1, 1]), (count, 1))
+def delayed_signs(random, parts, count=100):
+    frames = random.choice(np.float32([-1, 1]), (parts * count, 1))
     classes = (np.roll(frames[:, 0], 3) > 0).astype(np.int32)
-    return Batch(frames, np.array([count], np.int32), classes, (frames > 0).astype(np.float32))
+    return Batch(frames, np.full(parts, count, np.int32), classes, (frames > 0).astype(np.float32))
+
+
+def learn_signs(n_jobs, steps=80):
+    return FrameNetwork(1, 2, 1, 16, (1, 2)).fit(partial(delayed_signs, np.random.default_rng(0)), steps, None, n_jobs)
 
 
 def test_learns_from_context_alike_on_any_threads_and_in_any_blocks():
-    steps = [[lambda seed=2 * step + part: delayed_signs(seed) for part in range(2)] for step in range(80)]
-    one, two = (FrameNetwork(1, 2, 1, 16, (1, 2)).fit(steps, len(steps), n_jobs=n_jobs) for n_jobs in (1, 2))
-    np.testing.assert_array_equal(one.weights_, two.weights_)
-    unseen = delayed_signs(999)
+    one, *others = map(learn_signs, (1, 2, 9))
+    for other in others:
+        np.testing.assert_array_equal(one.weights_, other.weights_)
+    unseen = delayed_signs(np.random.default_rng(1), 1)
     outputs = one.predict(unseen.frames)
     np.testing.assert_array_equal(outputs[3:, :2].argmax(axis=1), unseen.classes[3:])
     np.testing.assert_allclose(one.predict(unseen.frames, block=7), outputs, atol=1e-5)
+
+
+def test_ctrl_c_stops_every_thread():
+    threading.Timer(0.1, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):
+        learn_signs(3, steps=1_000_000)
+    np.testing.assert_array_equal(learn_signs(3, 20).weights_, learn_signs(1, 20).weights_)

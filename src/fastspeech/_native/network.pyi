@@ -9,6 +9,7 @@ _Ints = NDArray[np.int32]
 MAX_WIDTH: int
 MAX_COLUMNS: int
 MAX_LENGTH: int
+MAX_FRAMES: int
 
 class Layout:
     shapes: list[tuple[int, int]]
@@ -16,16 +17,21 @@ class Layout:
     size: int
     def __init__(self, inputs: int, width: int, classes: int, events: int, dilations: Sequence[int]) -> None: ...
     def predict(self, weights: _Floats, frames: _Floats, lengths: _Ints) -> _Floats: ...
-    def gradient(
+
+class Training:
+    def __init__(
         self,
-        weights: _Floats,
+        layout: Layout,
+        state: _Floats,
+        gradients: _Floats,
         frames: _Floats,
         lengths: _Ints,
         classes: _Ints,
         events: _Floats,
-        out: _Floats,
-    ) -> float: ...
-    def step(self, index: int, state: _Floats, gradients: _Floats, rate: float, decay: float) -> None: ...
+        rates: _Floats,
+        decay: float,
+    ) -> None: ...
+    def work(self) -> None: ...
 
 def crops(
     frames: _Floats, first_rows: NDArray[np.float64], row_steps: NDArray[np.float64], rows: _Ints, bands: _Floats

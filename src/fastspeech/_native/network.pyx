@@ -4,7 +4,16 @@ from libc.stdint cimport int32_t
 
 from fastspeech._native.target cimport kernels
 
+from time import sleep
+
 import numpy as np
+
+
+cdef extern from "<stdatomic.h>" nogil:
+    ctypedef int atomic_int
+    int atomic_load(atomic_int *)
+    int atomic_fetch_add(atomic_int *, int)
+    bint atomic_compare_exchange_weak(atomic_int *, int *, int)
 
 
 cdef extern from "network/network.h" nogil:
@@ -43,7 +52,7 @@ cdef extern from "network/network.h" nogil:
     ctypedef struct fs_network_kernels:
         size_t (*workspace_bytes)(const fs_network *, int) noexcept nogil
         void (*predict)(const fs_network *, const float *, fs_network_batch, float *, void *) noexcept nogil
-        double (*gradient)(
+        void (*gradient)(
             const fs_network *, const float *, fs_network_batch, fs_network_lesson, float *, void *
         ) noexcept nogil
         size_t (*step_bytes)(int, int) noexcept nogil
@@ -56,6 +65,10 @@ cdef extern from "network/network.h" nogil:
 MAX_WIDTH = 1024
 MAX_COLUMNS = 1 << 16
 MAX_LENGTH = 1 << 16
+MAX_FRAMES = 1 << 24
+
+cdef enum:
+    SPINS = 100_000
 
 
 cdef const fs_network_kernels *table() noexcept nogil:
@@ -111,46 +124,98 @@ cdef class Layout:
             run.predict(&self.network, &weights[0], batch, &out[0, 0], &workspace[0])
         return outputs
 
-    def gradient(self, const float[::1] weights not None, const float[:, ::1] frames not None,
-                 const int32_t[::1] lengths not None, const int32_t[::1] classes not None,
-                 const float[:, ::1] events not None, float[::1] out not None):
-        cdef const fs_network_kernels *run = table()
-        cdef fs_network_batch batch = self.batch(frames, lengths)
-        cdef Py_ssize_t frame, count = frames.shape[0]
-        cdef double loss
-        if weights.shape[0] != self.size or out.shape[0] != self.size:
-            raise ValueError("The weights do not agree with the network.")
-        if classes.shape[0] != count or events.shape[0] != count or events.shape[1] != self.network.events:
-            raise ValueError("The targets do not agree with the frames.")
-        for frame in range(count):
-            if not 0 <= classes[frame] < self.network.classes:
-                raise ValueError("A class is out of range.")
-        cdef fs_network_lesson lesson = fs_network_lesson(&classes[0], &events[0, 0])
-        cdef unsigned char[::1] workspace = np.empty(run.workspace_bytes(&self.network, batch.longest), np.uint8)
-        with nogil:
-            loss = run.gradient(&self.network, &weights[0], batch, lesson, &out[0], &workspace[0])
-        return loss
 
-    def step(self, Py_ssize_t index, float[:, ::1] state not None, const float[:, ::1] gradients not None,
-             float rate, float decay):
-        """Update one layer from the sum of `gradients`' rows. `state` is the weights, momentum and mean squares."""
-        cdef const fs_network_kernels *run = table()
-        if not 0 <= index < len(self.shapes) or state.shape[0] != 3 or gradients.shape[0] < 1:
-            raise ValueError("There is no such layer, or no state or gradient for it.")
-        if state.shape[1] != self.size or gradients.shape[1] != self.size:
+cdef class Training:
+    """Steps of gradient descent over a batch. Each thread that calls `work` takes the next task that is ready.
+
+    A step is one task for each row of `gradients`, which learns from `part_frames` frames, and then one for each
+    layer's update. The parts are added in order, so the threads that took them do not matter. `state` is the weights,
+    the momentum and the mean squares. `rates` is (steps, 2): for the hidden layers, and for the last.
+    """
+
+    cdef Layout layout
+    cdef float[:, ::1] state, gradients
+    cdef const float[:, ::1] frames, events, rates
+    cdef const int32_t[::1] lengths, classes
+    cdef Py_ssize_t[::1] first_sequences
+    cdef Py_ssize_t[:, ::1] layers  # offset, rows, columns
+    cdef int part_frames, longest
+    cdef float decay
+    cdef atomic_int taken, finished
+
+    def __cinit__(self, Layout layout not None, float[:, ::1] state not None, float[:, ::1] gradients not None,
+                  const float[:, ::1] frames not None, const int32_t[::1] lengths not None,
+                  const int32_t[::1] classes not None, const float[:, ::1] events not None,
+                  const float[:, ::1] rates not None, float decay):
+        cdef Py_ssize_t count = frames.shape[0], parts = rates.shape[0] * gradients.shape[0]
+        self.longest = layout.batch(frames, lengths).longest
+        if state.shape[0] != 3 or state.shape[1] != layout.size or gradients.shape[1] != layout.size:
             raise ValueError("The state does not agree with the network.")
-        cdef Py_ssize_t at = self.offsets[index]
-        rows, columns = self.shapes[index]
-        cdef fs_network_layer layer = fs_network_layer(
-            rows, columns, &state[0, at], &state[1, at], &gradients[0, at], gradients.shape[0], self.size
-        )
-        if index > self.network.blocks:
-            with nogil:
-                run.adam_step(layer, &state[2, at], rate)
-            return
-        cdef unsigned char[::1] workspace = np.empty(run.step_bytes(rows, columns), np.uint8)
+        if classes.shape[0] != count or events.shape[0] != count or events.shape[1] != layout.network.events:
+            raise ValueError("The targets do not agree with the frames.")
+        if rates.shape[1] != 2 or not 0 < parts <= count <= MAX_FRAMES or count % parts:
+            raise ValueError("The frames do not make a whole number of parts for each step.")
+        if not 0 <= np.min(classes) <= np.max(classes) < layout.network.classes:
+            raise ValueError("A class is out of range.")
+        self.part_frames = count // parts
+        starts, cuts = np.cumsum(np.append(0, lengths)), np.arange(parts + 1) * self.part_frames
+        self.first_sequences = firsts = starts.searchsorted(cuts)
+        if (starts[firsts] != cuts).any():
+            raise ValueError("A sequence reaches from one part into the next.")
+        # The long updates come first, so that threads finish together.
+        layers = np.column_stack([layout.offsets, layout.shapes]).astype(np.intp)
+        self.layers = np.concatenate([layers[1:-1], layers[:1], layers[-1:]])
+        self.layout, self.state, self.gradients, self.rates, self.decay = layout, state, gradients, rates, decay
+        self.frames, self.lengths, self.classes, self.events = frames, lengths, classes, events
+
+    def work(self):
+        """Returns when no task is left to take."""
+        cdef const fs_network_kernels *run = table()
+        cdef size_t size = run.workspace_bytes(&self.layout.network, self.longest)
+        for rows, columns in self.layout.shapes[:-1]:
+            size = max(size, run.step_bytes(rows, columns))
+        cdef unsigned char[::1] workspace = np.empty(size, np.uint8)
+        cdef int parts = self.gradients.shape[0], tasks = parts + self.layers.shape[0]
+        cdef int task, step, place, waited = 0
         with nogil:
-            run.orthogonal_step(layer, rate, decay, &workspace[0])
+            while True:
+                task = atomic_load(&self.taken)
+                step, place = task // tasks, task % tasks
+                if step == self.rates.shape[0]:
+                    break
+                if atomic_load(&self.finished) < step * tasks + (parts if place >= parts else 0):
+                    # A wait is usually shorter than a sleep. No task is held here, so Ctrl-C leaves nobody waiting.
+                    waited += 1
+                    if waited % SPINS == 0:
+                        with gil:
+                            sleep(1e-5)
+                elif atomic_compare_exchange_weak(&self.taken, &task, task + 1):
+                    if place < parts:
+                        self.learn(run, step * parts + place, &self.gradients[place, 0], &workspace[0])
+                    else:
+                        self.update(run, step, place - parts, &workspace[0])
+                    atomic_fetch_add(&self.finished, 1)
+                    waited = 0
+
+    cdef void learn(self, const fs_network_kernels *run, Py_ssize_t part, float *out, void *workspace) noexcept nogil:
+        cdef Py_ssize_t frame = part * self.part_frames, first = self.first_sequences[part]
+        cdef fs_network_batch batch
+        batch.frames, batch.lengths = &self.frames[frame, 0], &self.lengths[first]
+        batch.count, batch.longest = self.first_sequences[part + 1] - first, self.longest
+        cdef fs_network_lesson lesson
+        lesson.classes, lesson.events = &self.classes[frame], &self.events[frame, 0]
+        run.gradient(&self.layout.network, &self.state[0, 0], batch, lesson, out, workspace)
+
+    cdef void update(self, const fs_network_kernels *run, int step, int index, void *workspace) noexcept nogil:
+        cdef Py_ssize_t at = self.layers[index, 0]
+        cdef fs_network_layer layer
+        layer.rows, layer.columns = self.layers[index, 1], self.layers[index, 2]
+        layer.weights, layer.momentum = &self.state[0, at], &self.state[1, at]
+        layer.gradients, layer.parts, layer.stride = &self.gradients[0, at], self.gradients.shape[0], self.layout.size
+        if index == self.layers.shape[0] - 1:
+            run.adam_step(layer, &self.state[2, at], self.rates[step, 1])
+        else:
+            run.orthogonal_step(layer, self.rates[step, 0], self.decay, workspace)
 
 
 def crops(const float[:, ::1] frames not None, const double[::1] first_rows not None,

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastspeech._native.network import Layout
-from fastspeech._native.threads import map_chunks
+from fastspeech._native.network import Layout, Training
+from fastspeech._native.threads import map_chunks, spans, thread_count
 from fastspeech.models.checks import random_generator, require_shape
 from fastspeech.models.estimator import Estimator
 from fastspeech.progress import report
@@ -20,6 +21,9 @@ OUTPUT_RATE = 0.01
 WEIGHT_DECAY = 0.3
 WARM_UP_STEPS = 10
 COOL_DOWN_SHARE = 0.7
+PARTS = 4
+
+_STEPS_A_ROUND = 16
 
 
 class Batch(NamedTuple):
@@ -61,32 +65,28 @@ class FrameNetwork(Estimator):
         return sum(self.dilations)
 
     def fit(
-        self,
-        steps: Iterable[Sequence[Callable[[], Batch]]],
-        n_steps: int,
-        random_state: Any = None,
-        n_jobs: int | None = None,
+        self, draw: Callable[[int], Batch], n_steps: int, random_state: Any = None, n_jobs: int | None = None
     ) -> Self:
-        """Take `n_steps` steps of gradient descent. Each step is a few parts, which threads make and learn from."""
-        layout, random = self._layout, random_generator(random_state)
-        state = np.zeros((3, layout.size), np.float32)
-        state[0] = self._first_weights(random)
-        gradients = np.empty((0, layout.size), np.float32)
-        last = len(layout.shapes) - 1
+        """Take `n_steps` steps of gradient descent. `draw(parts)` gives the next batch: so many parts of one size,
+        each of whole sequences. A step learns from PARTS of them."""
+        layout, steps = self._layout, np.arange(n_steps)
+        state, gradients = np.zeros((3, layout.size), np.float32), np.empty((PARTS, layout.size), np.float32)
+        state[0] = self._first_weights(random_generator(random_state))
+        paces = np.minimum((steps + 1) / WARM_UP_STEPS, (1 - steps / n_steps) / COOL_DOWN_SHARE).clip(max=1)
+        rates = np.outer(paces, [HIDDEN_RATE, OUTPUT_RATE]).astype(np.float32)
+        rounds = [rates[span] for span in spans(n_steps, _STEPS_A_ROUND)]
 
-        def learn(part: int) -> None:
-            layout.gradient(state[0], *parts[part](), gradients[part])
+        def work(training: Training, to_draw: int) -> Batch | None:
+            """One thread draws the next round's batch before it joins the others."""
+            batch = draw(to_draw) if to_draw else None
+            training.work()
+            return batch
 
-        def update(layer: int) -> None:
-            layout.step(layer, state, gradients, pace * (OUTPUT_RATE if layer == last else HIDDEN_RATE), WEIGHT_DECAY)
-
-        for step, parts in zip(range(n_steps), steps, strict=False):
-            if len(parts) != len(gradients):
-                gradients = np.empty((len(parts), layout.size), np.float32)
-            map_chunks(learn, range(len(parts)), n_jobs)
-            pace = min((step + 1) / WARM_UP_STEPS, 1, (1 - step / n_steps) / COOL_DOWN_SHARE)
-            map_chunks(update, [*range(1, last), 0, last], n_jobs)
-            report("Training the network", step + 1, n_steps)
+        batch, helpers = draw(PARTS * len(rounds[0])), [0] * (min(thread_count(n_jobs), PARTS) - 1)
+        for index, (own, following) in enumerate(pairwise([*rounds, rates[:0]])):
+            training = Training(layout, state, gradients, *batch, own, WEIGHT_DECAY)
+            batch = map_chunks(partial(work, training), [PARTS * len(following), *helpers], n_jobs)[0] or batch
+            report("Training the network", index * _STEPS_A_ROUND + len(own), n_steps)
         self.weights_ = state[0].copy()
         return self
 

@@ -15,7 +15,7 @@ from fastspeech.io.annotations import require_within
 from fastspeech.io.audio import Audio
 from fastspeech.models.checks import random_generator, require_shape
 from fastspeech.models.estimator import Estimator
-from fastspeech.models.network import FrameNetwork
+from fastspeech.models.network import PARTS, FrameNetwork
 from fastspeech.tasks.corpus import map_files
 from fastspeech.tasks.segmentation import examples, lessons
 from fastspeech.tasks.segmentation.blocks import Block, feature_blocks, with_context
@@ -65,11 +65,11 @@ class PhoneEvidence(Estimator):
         counts = np.bincount(
             supply.classes(np.arange(0.5, len(supply.table), dtype=np.float64)), minlength=PHASES * len(labels)
         )
-        step = lessons.PARTS * lessons.PART_FRAMES
+        step = PARTS * lessons.PART_FRAMES
         wanted = max(int(EFFORT * (len(supply.table) / SPECTRA_PER_FRAME) ** 0.5), FEWEST_STEPS * step)
         width = WIDTH if len(labels) < MANY_LABELS else WIDTH_FOR_MANY_LABELS
         network = FrameNetwork(SPECTRA_PER_FRAME * bank.width, len(counts), PLACES, width, DILATIONS)
-        network.fit(supply.steps(), max(min(wanted, budget) // step, 1), random, self.n_jobs)
+        network.fit(supply.draw, max(min(wanted, budget) // step, 1), random, self.n_jobs)
         self.labels_, self.bank_, self.network_, self.counts_ = labels, bank, network, counts.reshape(-1, PHASES)
         return self
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +22,6 @@ PLACES = 4
 LONGEST_EDGE_PHASE = 6.0
 BOUNDARY_SPREAD = 1.6
 LONGEST_CROP_FRAMES = 150
-PARTS = 4
 PART_FRAMES = 240
 
 PACE_CHANGE = 0.2
@@ -66,7 +65,7 @@ class Piece(NamedTuple):
 
 
 class Lessons:
-    """An endless, seeded supply of training steps. All pieces lie on one time line."""
+    """An endless, seeded supply of training batches. All pieces lie on one time line."""
 
     def __init__(self, pieces: Sequence[Piece], random: np.random.Generator) -> None:
         self.random = random
@@ -79,6 +78,11 @@ class Lessons:
         self.ends = np.concatenate([piece.edges[1:] + origin for piece, origin in placed])
         self.first_rows = np.concatenate([piece.edges[:-1].clip(0, len(piece.spectra)) + at for piece, at in placed])
         self.labels = np.concatenate([piece.labels for piece in pieces])
+        # In each pass over the speech, in random order, a piece has a turn for every crop that it could fill.
+        frames = self.sizes / SPECTRA_PER_FRAME
+        turns = np.repeat(np.arange(len(pieces)), np.ceil(frames / LONGEST_CROP_FRAMES).astype(int))
+        self.turns = chain.from_iterable(map(random.permutation, repeat(turns)))
+        self.frames_a_turn = frames[turns].clip(max=LONGEST_CROP_FRAMES).mean()
 
     def classes(self, times: NDArray[np.float64]) -> NDArray[np.int32]:
         """The label at each time, and whether this is its opening, middle or closing phase."""
@@ -87,28 +91,22 @@ class Lessons:
         edge = np.minimum((ends - starts) / 3, LONGEST_EDGE_PHASE)
         return (self.labels[segments] * PHASES + (times > starts + edge) + (times > ends - edge)).astype(np.int32)
 
-    def steps(self) -> Iterator[list[Callable[[], Batch]]]:
-        parts = self._parts()
-        while True:
-            yield [next(parts) for _ in range(PARTS)]
-
-    def _parts(self) -> Iterator[Callable[[], Batch]]:
-        """Rounds over the speech in random order. Parts are of one size, so that threads finish together."""
-        longest = LONGEST_CROP_FRAMES * SPECTRA_PER_FRAME
-        turns = np.repeat(np.arange(len(self.sizes)), np.ceil(self.sizes / longest).astype(int))
-        while True:
-            rounds = -(-50 * PART_FRAMES * SPECTRA_PER_FRAME // len(self.table))
-            chosen = np.concatenate([self.random.permutation(turns) for _ in range(rounds)])
-            firsts, paces, frames = self._spans(chosen)
-            bands = self._bands(chosen)
-            starts = np.cumsum(frames) - frames
-            for begin in range(0, frames.sum() - PART_FRAMES + 1, PART_FRAMES):
-                end = begin + PART_FRAMES
-                own = slice(np.searchsorted(starts, begin, "right") - 1, np.searchsorted(starts, end))
-                skipped = np.maximum(begin - starts[own], 0)
-                lengths = (np.minimum(frames[own], end - starts[own]) - skipped).astype(np.int32)
-                first_rows = firsts[own] + skipped * SPECTRA_PER_FRAME * paces[own]
-                yield partial(self._batch, first_rows, paces[own], lengths, bands[own])
+    def draw(self, parts: int) -> Batch:
+        """The next crops, cut into parts of one size so that threads finish together."""
+        wanted = parts * PART_FRAMES
+        chosen = np.empty(0, np.intp)
+        firsts, paces, frames = self._spans(chosen)
+        while (missing := wanted - frames.sum()) > 0:
+            more = np.fromiter(self.turns, np.intp, int(missing / self.frames_a_turn) + 2)
+            chosen, firsts, paces, frames = map(
+                np.concatenate, zip((chosen, firsts, paces, frames), (more, *self._spans(more)), strict=True)
+            )
+        starts = np.cumsum(frames) - frames
+        cuts = np.union1d(starts[starts < wanted], np.arange(0, wanted, PART_FRAMES))
+        own = starts.searchsorted(cuts, "right") - 1
+        first_rows = firsts[own] + (cuts - starts[own]) * SPECTRA_PER_FRAME * paces[own]
+        lengths = np.diff(cuts, append=wanted).astype(np.int32)
+        return self._batch(first_rows, paces[own], lengths, self._bands(chosen)[own])
 
     def _spans(self, chosen: NDArray[np.intp]) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.intp]]:
         """Each crop's first row, rows a spectrum, and frames."""
