@@ -31,7 +31,9 @@ def test_read_only_and_memory_mapped_arrays_serve(kind, tmp_path):
     import joblib
 
     joblib.dump((zoo.trained(kind), zoo.probes()), tmp_path / "a.joblib")
-    assert_array_equal(zoo.use(*joblib.load(tmp_path / "a.joblib", mmap_mode="r")), zoo.use(zoo.trained(kind), zoo.probes()))
+    assert_array_equal(
+        zoo.use(*joblib.load(tmp_path / "a.joblib", mmap_mode="r")), zoo.use(zoo.trained(kind), zoo.probes())
+    )
 
 
 def threaded_fit():

@@ -58,7 +58,9 @@ def test_arrays_of_the_wrong_shape_or_with_nan_are_refused_at_load(kind, tmp_pat
         if array.dtype.kind in "fi" and array.size:
             flaws["wild value"] = array.copy()
             flaws["wild value"].flat[-1] = np.nan if array.dtype.kind == "f" else np.iinfo(array.dtype).max
-        outcomes |= {(name, array.shape, flaw): outcome(path, header, arrays | {name: odd}) for flaw, odd in flaws.items()}
+        outcomes |= {
+            (name, array.shape, flaw): outcome(path, header, arrays | {name: odd}) for flaw, odd in flaws.items()
+        }
     # A few changes, such as one basis fewer, leave a model that is consistent.
     assert {flaw: result for flaw, result in outcomes.items() if result not in ("refused", "works")} == {}
     assert not arrays or "refused" in outcomes.values()

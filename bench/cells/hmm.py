@@ -97,7 +97,7 @@ def _cells(topology, n_states, n_mix, n_sequences, n_frames, iterations, *, peer
         yield Cell(name, prepare, suite, target, threads)
 
 
-# pomegranate steps through time in Python, so it is no peer on one long sequence; hmmlearn's mixtures of 32 take minutes.
+# pomegranate steps through time in Python, so is no peer on one long sequence; hmmlearn's mixtures of 32 take minutes.
 CELLS = [
     *_cells("left-right", 5, 4, 300, 50, 10, suite="headline", targets=(25, 12, 12)),
     *_cells("ergodic", 3, 1, 1, 100_000, 3, peers=["hmmlearn"]),

@@ -10,7 +10,8 @@ enum { FLOAT32_FRAMES = 32 * TILE_FRAMES };
 /* One bit for each frame whose weight counts. */
 FS_INLINE uint64_t frames_that_count(const tile_line *weights, int first, int last) {
     uint64_t bits = 0;
-    for (int v = first; v < last; v++) bits |= (uint64_t)vi_bits(vf_abs(weights->vectors[v]) > NEGLIGIBLE) << v * FS_LANES;
+    for (int v = first; v < last; v++)
+        bits |= (uint64_t)vi_bits(vf_abs(weights->vectors[v]) > NEGLIGIBLE) << v * FS_LANES;
     return bits;
 }
 
@@ -62,7 +63,8 @@ FS_INLINE void add_diagonal(const fs_gaussian_plan *plan, const tile *t, const f
     for (; plan->width - dim >= DIAGONAL_SPAN * FS_LANES; dim += DIAGONAL_SPAN * FS_LANES)
         add_diagonal_span(plan, t, mean, frames, weights, moments, dim, DIAGONAL_SPAN);
     FS_UNROLL for (int count = 1; count < DIAGONAL_SPAN; count++)
-        if (plan->width - dim == count * FS_LANES) add_diagonal_span(plan, t, mean, frames, weights, moments, dim, count);
+        if (plan->width - dim == count * FS_LANES)
+            add_diagonal_span(plan, t, mean, frames, weights, moments, dim, count);
 }
 
 FS_INLINE void add_products(const tile *t, size_t width, int n_frames, vf *moments, int row, int dim, const int count) {

@@ -8,10 +8,10 @@
 
 typedef struct {
     int n_dims, n_pdfs;
-    bool full;              /* full covariances, not diagonal ones */
-    const int32_t *offsets; /* n_pdfs + 1: pdf p has the components from offsets[p] up to offsets[p + 1] */
-    const double *weights;  /* components */
-    const double *means;    /* components x dims */
+    bool full;               /* full covariances, not diagonal ones */
+    const int32_t *offsets;  /* n_pdfs + 1: pdf p has the components from offsets[p] up to offsets[p + 1] */
+    const double *weights;   /* components */
+    const double *means;     /* components x dims */
     const double *whiteners; /* components x dims of 1 / deviation; if full, x dims again: upper U, precision = U U' */
 } fs_mixtures;
 

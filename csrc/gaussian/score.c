@@ -133,7 +133,8 @@ void score_pdf(const fs_gaussian_plan *plan, tile *t, int pdf, int first, int la
         totals->vectors[v] = total;
         scores->vectors[v] = top;
     }
-    for (int v = first; v < last; v++) scores->vectors[v] = scores->vectors[v] * (float)FS_LN2 + vf_log(totals->vectors[v]);
+    for (int v = first; v < last; v++)
+        scores->vectors[v] = scores->vectors[v] * (float)FS_LN2 + vf_log(totals->vectors[v]);
 }
 
 /* Writes up to four lines as neighbouring columns of a matrix with a frame in each row. */

@@ -1,4 +1,4 @@
-/* What the Gaussian kernels share: the plan, and a tile of frames that stays in cache while every component meets it. */
+/* Shared by the Gaussian kernels: the plan, and a tile of frames that stays in cache while all components meet it. */
 #ifndef FS_GAUSSIAN_TILE_H
 #define FS_GAUSSIAN_TILE_H
 
@@ -36,9 +36,9 @@ typedef union {
 
 typedef struct {
     int n_frames, n_vectors;
-    float *rows;           /* TILE_FRAMES x width, centred */
-    tile_line *columns;    /* width: the same, with a frame in each lane */
-    tile_line *components; /* largest_pdf */
+    float *rows;                  /* TILE_FRAMES x width, centred */
+    tile_line *columns;           /* width: the same, with a frame in each lane */
+    tile_line *components;        /* largest_pdf */
     float *deviations, *weighted; /* TILE_FRAMES x width, for full statistics */
     vf *moments;   /* components x moment_rows x width: the latest tiles' first moments, then their second */
     bool *pending; /* components: whether `moments` holds any */
@@ -50,11 +50,11 @@ static inline size_t moment_rows(const fs_gaussian_plan *plan) {
 
 static inline tile lay_out_tile(const fs_gaussian_plan *plan, fs_arena *arena) {
     tile t = {0};
-    t.rows = FS_TAKE(arena, float, TILE_FRAMES * (size_t)plan->width);
+    t.rows = FS_TAKE(arena, float, TILE_FRAMES *(size_t)plan->width);
     t.columns = FS_TAKE(arena, tile_line, plan->width);
     t.components = FS_TAKE(arena, tile_line, plan->largest_pdf);
-    t.deviations = FS_TAKE(arena, float, TILE_FRAMES * (size_t)plan->width * plan->full);
-    t.weighted = FS_TAKE(arena, float, TILE_FRAMES * (size_t)plan->width * plan->full);
+    t.deviations = FS_TAKE(arena, float, TILE_FRAMES *(size_t)plan->width * plan->full);
+    t.weighted = FS_TAKE(arena, float, TILE_FRAMES *(size_t)plan->width * plan->full);
     size_t n_components = (size_t)plan->offsets[plan->n_pdfs];
     t.pending = FS_TAKE(arena, bool, n_components);
     t.moments = FS_TAKE(arena, vf, n_components * moment_rows(plan) * (size_t)(plan->width / FS_LANES));

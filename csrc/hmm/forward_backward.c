@@ -39,7 +39,8 @@ FS_INLINE void normalise(layer now) {
     vf sum = vf_splat(0);
     for (int32_t b = now.low; b < now.high; b++) sum += vf_load(now.states + b * FS_LANES);
     float scale = 1 / vf_sum(sum);
-    for (int32_t b = now.low; b < now.high; b++) vf_store(now.states + b * FS_LANES, vf_load(now.states + b * FS_LANES) * scale);
+    for (int32_t b = now.low; b < now.high; b++)
+        vf_store(now.states + b * FS_LANES, vf_load(now.states + b * FS_LANES) * scale);
 }
 
 FS_INLINE void hand_back(const fs_graph_plan *plan, const trellis *t, int32_t b, row from, vf occupancy, float *earlier,
@@ -56,7 +57,7 @@ FS_INLINE void hand_back(const fs_graph_plan *plan, const trellis *t, int32_t b,
 }
 
 FS_INLINE fs_hmm_status go_back(const fs_graph_plan *plan, const fs_sequence *sequence, const trellis *t, layer now,
-                             float *earlier, const fs_occupancy *out) {
+                                float *earlier, const fs_occupancy *out) {
     int64_t work = 0;
     memset(out->posteriors, 0, sizeof(float) * (size_t)(sequence->n_frames * sequence->n_columns));
     for (ptrdiff_t frame = sequence->n_frames - 1; frame >= 0; frame--) {
@@ -72,7 +73,8 @@ FS_INLINE fs_hmm_status go_back(const fs_graph_plan *plan, const fs_sequence *se
             if (lanes) {
                 int n_real = plan->n_states - b * FS_LANES < FS_LANES ? plan->n_states - b * FS_LANES : FS_LANES;
                 for (int lane = 0; lane < n_real; lane++) posteriors[plan->emits[b * FS_LANES + lane]] += states[lane];
-                for (int lane = 0; !frame && lane < n_real; lane++) out->start_counts[b * FS_LANES + lane] += states[lane];
+                for (int lane = 0; !frame && lane < n_real; lane++)
+                    out->start_counts[b * FS_LANES + lane] += states[lane];
                 if (has_arcs) hand_back(plan, t, b, from, occupancy, earlier, out->slot_counts);
             }
             vf_store(states, vf_splat(0));

@@ -9,8 +9,8 @@
 /* Weights are natural logarithms; -INFINITY forbids. */
 typedef struct {
     int32_t n_states, n_arcs;
-    const int32_t *emits; /* states: the column of the scores that each one reads */
-    const float *start, *final; /* states */
+    const int32_t *emits;             /* states: the column of the scores that each one reads */
+    const float *start, *final;       /* states */
     const int32_t *sources, *targets; /* arcs */
     const float *log_weights;
 } fs_graph;

@@ -7,8 +7,8 @@ typedef struct {
 } candidate;
 
 typedef struct {
-    int32_t *first_into;      /* states + 1: where each state's arcs begin in `arcs` */
-    int32_t *arcs, *queue;    /* arcs, sorted by target; states */
+    int32_t *first_into;         /* states + 1: where each state's arcs begin in `arcs` */
+    int32_t *arcs, *queue;       /* arcs, sorted by target; states */
     candidate *shifted, *spread; /* by the source of lane 0, plus FS_LANES; by source */
 } planner;
 
@@ -131,7 +131,8 @@ static void place_states(const fs_graph *graph, fs_graph_plan *plan) {
             if (b < plan->start_low) plan->start_low = b;
             plan->start_high = b + 1;
         }
-        if (here->last_term - here->first_term > plan->most_terms) plan->most_terms = here->last_term - here->first_term;
+        if (here->last_term - here->first_term > plan->most_terms)
+            plan->most_terms = here->last_term - here->first_term;
     }
 }
 

@@ -24,11 +24,11 @@ typedef struct {
     row *rows;                 /* frames, or NULL to remember nothing */
     float *levels, *mantissas; /* `capacity` floats each */
     ptrdiff_t capacity;
-    float *occupancies[2];     /* for the backward pass: every state, with a block of margin on both sides */
-    float *whole_row;          /* for a dense graph: every state of the row that arcs leave, as plain floats */
-    vf *parts;                 /* most_terms */
-    row before, last;          /* the rows of the `previous` state and of the last frame */
-    double offset;             /* what was taken from the levels to keep them near zero */
+    float *occupancies[2]; /* for the backward pass: every state, with a block of margin on both sides */
+    float *whole_row;      /* for a dense graph: every state of the row that arcs leave, as plain floats */
+    vf *parts;             /* most_terms */
+    row before, last;      /* the rows of the `previous` state and of the last frame */
+    double offset;         /* what was taken from the levels to keep them near zero */
 } trellis;
 
 /* Everything but the levels and mantissas, which take the rest of the workspace. */
@@ -89,13 +89,15 @@ FS_INLINE vf read_sources(const float *plane, row from, int32_t source, const bo
 }
 
 /* Runs `body` for each term of the block that has a live source, with `term`, `source` and `spread` set. */
-#define FOR_LIVE_TERMS(plan, into, from, body)                                                        \
-    FS_UNROLL for (int spread = 0; spread < 2; spread++) {                                            \
-        const int32_t end_ = spread ? (into)->last_term : (into)->first_spread;                       \
+#define FOR_LIVE_TERMS(plan, into, from, body)                                                         \
+    FS_UNROLL for (int spread = 0; spread < 2; spread++) {                                             \
+        const int32_t end_ = spread ? (into)->last_term : (into)->first_spread;                        \
         for (int32_t term = spread ? (into)->first_spread : (into)->first_term; term < end_; term++) { \
-            const int32_t source = (plan)->sources[term];                                             \
-            if ((plan)->one_block || touches(from, source, spread)) { body; }                         \
-        }                                                                                             \
+            const int32_t source = (plan)->sources[term];                                              \
+            if ((plan)->one_block || touches(from, source, spread)) {                                  \
+                body;                                                                                  \
+            }                                                                                          \
+        }                                                                                              \
     }
 
 FS_INLINE wide read_block(const trellis *t, row r, int32_t b) {
@@ -107,7 +109,8 @@ FS_INLINE void leave_row(const fs_graph_plan *plan, const trellis *t, row from, 
     for (int32_t b = 0; plan->dense && b < plan->n_blocks; b++) {
         vf values = vf_splat(sums ? 0 : DEAD);
         if (b >= from.low && b < from.high)
-            values = sums ? wide_to_float(read_block(t, from, b), from.lead) : vf_load(t->levels + (from.origin + b * FS_LANES));
+            values = sums ? wide_to_float(read_block(t, from, b), from.lead)
+                          : vf_load(t->levels + (from.origin + b * FS_LANES));
         vf_store(t->whole_row + b * FS_LANES, values);
     }
 }
@@ -145,9 +148,10 @@ FS_INLINE vf best_arrival(const fs_graph_plan *plan, const trellis *t, int32_t b
 FS_INLINE wide summed_arrival(const fs_graph_plan *plan, const trellis *t, int32_t b, row from, vf *parts) {
     const block *into = &plan->blocks[b];
     if (plan->dense) {
-        /* Plain floats drop what is below 2^-127 of the lead, which is exact enough unless a sum is nearly that small. */
+        /* Plain floats drop what is below 2^-127 of the lead, which matters only if a sum is nearly that small. */
         vf plain = dense_arrival(plan, t, into, parts, true);
-        if (!vi_bits((plain < LEAST_MANTISSA) & (plan->frames_to_end[b] != INT32_MAX))) return (wide){plain, vf_splat(from.lead)};
+        if (!vi_bits((plain < LEAST_MANTISSA) & (plan->frames_to_end[b] != INT32_MAX)))
+            return (wide){plain, vf_splat(from.lead)};
     }
     wide sum = {vf_splat(0), best_arrival(plan, t, b, from, true)};
     FOR_LIVE_TERMS(plan, into, from, {
@@ -199,7 +203,8 @@ FS_INLINE fs_hmm_status sweep(const fs_graph_plan *plan, const fs_sequence *sequ
     int64_t work = 0;
     for (ptrdiff_t frame = 0; frame < n_frames; frame++, starting = false) {
         row to = {0, plan->start_low, plan->start_high, 0};
-        if (!starting && !plan->one_block) to = (row){0, plan->blocks[from.low].reach_low, plan->blocks[from.high - 1].reach_high, 0};
+        if (!starting && !plan->one_block)
+            to = (row){0, plan->blocks[from.low].reach_low, plan->blocks[from.high - 1].reach_high, 0};
         if (to.low >= to.high) return FS_HMM_NO_PATH;
         ptrdiff_t at = from.origin + (known(plan, from).high + 1) * FS_LANES;
         if (at + (to.high - to.low + 1) * FS_LANES > t->capacity) {

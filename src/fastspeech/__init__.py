@@ -1,11 +1,11 @@
 """Recognise spoken words and place phone boundaries from a few recordings, fast, on a CPU."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 __version__ = "0.1.0"
 
-# Names load on first use, so that a command pays only for what it runs.
+# Names load on first use, so that a command pays only for what it runs. __init__.pyi lists them for type checkers.
 _EXPORTS = {
     "errors": ["FastspeechError", "InputError", "ModelFileError", "NotFittedError", "SequenceTooShortError"],
     "io.audio": ["read_audio"],
@@ -33,10 +33,8 @@ def __dir__() -> list[str]:
     return [*__all__, "__version__"]
 
 
-if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any:
-        if name not in _HOMES:
-            raise AttributeError(f"module 'fastspeech' has no attribute {name!r}")
-        value = globals()[name] = getattr(import_module(f"fastspeech.{_HOMES[name]}"), name)
-        return value
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fastspeech' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"fastspeech.{_HOMES[name]}"), name)
+    return value

@@ -29,8 +29,7 @@ def load(path: StrPath) -> Any:
 def _find_class(name: str) -> type[Estimator]:
     """A file names classes, never modules, so code can move. The outermost is public, and importing it defines the
     classes of its parts."""
-    if name in fastspeech.__all__:
-        getattr(fastspeech, name)
+    getattr(fastspeech, name, None)
     kinds = Estimator.__subclasses__()
     for kind in kinds:
         if kind.__name__ == name and kind.__module__.startswith("fastspeech."):

@@ -55,7 +55,7 @@ cdef extern from "fastspeech.h" nogil:
 
 
 cdef class Scorer:
-    """A packed bank of mixtures. Methods take contiguous float32 or float64 frames, and return whether all are finite."""
+    """A packed bank of mixtures. Methods take contiguous float32 or float64 frames, and say if all are finite."""
 
     cdef const fs_gaussian_kernels *run
     cdef const fs_gaussian_plan *plan

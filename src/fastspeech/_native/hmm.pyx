@@ -144,7 +144,9 @@ def search(Plan graph not None, const float[:, ::1] scores, const int64_t[::1] l
         raise ValueError("An output has the wrong shape.")
 
     errors = []
-    cdef fs_sequence sequence = fs_sequence(NULL, 0, n_columns, beam, previous, frames_after, interrupted, <void *>errors)
+    cdef fs_sequence sequence = fs_sequence(
+        NULL, 0, n_columns, beam, previous, frames_after, interrupted, <void *>errors
+    )
     cdef bint remembers = posteriors is not None if sums else path is not None
     cdef bint wants_endings = endings is not None
     cdef fs_occupancy occupancy

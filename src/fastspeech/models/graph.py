@@ -44,9 +44,10 @@ class Graph:
     @classmethod
     def from_matrix(cls, transitions: ArrayLike, start: ArrayLike, final: ArrayLike) -> Graph:
         """From probabilities, not logarithms. State s reads column s."""
-        sources, targets = np.nonzero(transitions)
+        matrix = np.asarray(transitions)
+        sources, targets = matrix.nonzero()
         with np.errstate(divide="ignore"):
-            weights = np.log(np.asarray(transitions)[sources, targets]), np.log(start), np.log(final)
+            weights = np.log(matrix[sources, targets]), np.log(start), np.log(final)
         return cls(np.arange(len(weights[1])), sources, targets, *weights)
 
     @property

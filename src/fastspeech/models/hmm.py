@@ -146,7 +146,7 @@ class GMMHMM(Estimator):
     def decode(
         self, X: ArrayLike, lengths: ArrayLike | None = None, algorithm: str | None = None
     ) -> tuple[float, NDArray[np.intp]]:
-        """The best path's log-probability and states; for "map", the sum of each frame's best posterior and its state."""
+        """The best path's log-probability and states; for "map", each frame's best posterior, summed, and state."""
         checks.require_choice("algorithm", algorithm or self.algorithm, ("viterbi", "map"))
         if (algorithm or self.algorithm) == "map":
             posteriors = self.predict_proba(X, lengths)

@@ -45,7 +45,7 @@ def _encode(value: Any, arrays: Arrays) -> Any:
         return None  # fitting has used it up
     if isinstance(value, Estimator):
         # The library's own class, so that a user's subclass still loads.
-        kind = next(kind for kind in type(value).__mro__ if kind.__module__.startswith("fastspeech."))
+        kind: Any = next(kind for kind in type(value).__mro__ if kind.__module__.startswith("fastspeech."))
         # The number of threads belongs to the machine, not to the model.
         settings = {name: getattr(value, name) for name in kind._setting_names() if name != "n_jobs"}
         return {
