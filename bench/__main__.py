@@ -97,6 +97,12 @@ def compare(before: Path, after: Path, tolerance: float) -> None:
 
 
 @main.command()
+def growth() -> None:
+    """Time and memory at ten times the usual size. Fails if either grows faster than it should."""
+    sys.exit(import_module("bench.growth").main())
+
+
+@main.command()
 @click.argument("topics", nargs=-1)
 def accuracy(topics: tuple[str, ...]) -> None:
     """Rebuild the docs' accuracy tables for TOPICS (modules of bench/accuracy; all by default)."""

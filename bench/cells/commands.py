@@ -1,7 +1,4 @@
-"""The command line and the file readers. Time an installed copy: an editable one checks its build at every start.
-
-`python -m bench.cells.commands` prints the time and peak memory of ten hours in one file.
-"""
+"""The command line and the readers. Time an installed copy: an editable one checks its build at every start."""
 
 from __future__ import annotations
 
@@ -12,7 +9,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from functools import cache, partial
 from pathlib import Path
 
@@ -22,7 +18,6 @@ import soundfile
 import fastspeech as fs
 from bench import data
 from bench.race import Cell, Race
-from bench.report import markdown
 
 FILES = 10_000
 
@@ -146,24 +141,6 @@ def read_clips(suffix: str, threads: int) -> Race:
     )
 
 
-def ten_hours() -> None:
-    sentences = data.corpus("russian-sentences")
-    command("train", "segmenter", sentences / "train.csv", "-o", segmenter := new_path(".model"))
-    with soundfile.SoundFile(path := new_path(".wav"), "w", data.RATE, 1, "PCM_16") as file:
-        for _ in range(600):
-            file.write(data.speech(60))
-    rows = []
-    for arguments in (["features"], ["segment", segmenter]):
-        # A small parent starts the command, since a child's peak begins at its parent's size.
-        measure = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=2);"
-        measure += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-        start = time.perf_counter()
-        peak = python("-c", measure, sys.executable, "-m", "fastspeech", *arguments, path, "-o", new_path())
-        seconds = time.perf_counter() - start
-        rows.append({"Ten hours through": arguments[0], "Time": f"{seconds:.1f} s", "Peak": f"{int(peak) >> 10} MB"})
-    print(markdown(rows))
-
-
 CELLS = [
     Cell("Command line: cold start, recognise one clip", cold_start, "headline", target=1 / 3),
     Cell("Command line: recognise 10,000 FLAC clips", partial(recognize_many, ".flac"), "headline", target=1 / 1.5),
@@ -171,6 +148,3 @@ CELLS = [
     Cell("Command line: features of 10,000 WAV clips", features_of_many),
     Cell("Read 200 WAV clips", partial(read_clips, ".wav"), threads=1),
 ]
-
-if __name__ == "__main__":
-    ten_hours()

@@ -60,7 +60,8 @@ def race(job, topology, n_states, n_mix, n_sequences, n_frames, iterations, peer
             "score": lambda: model.score(X, lengths),
             "Viterbi": lambda: model.predict(X, lengths),
         }[job]
-    if "pomegranate" in peers:
+    # pomegranate's fit of a long left-to-right model ends in NaN.
+    if "pomegranate" in peers and not (job == "fit" and topology == "left-right" and n_states > 10):
         import torch
 
         batch, dense = torch.from_numpy(X).reshape(n_sequences, n_frames, -1), _pomegranate(start, iterations)

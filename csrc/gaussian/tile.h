@@ -50,11 +50,11 @@ static inline size_t moment_rows(const fs_gaussian_plan *plan) {
 
 static inline tile lay_out_tile(const fs_gaussian_plan *plan, fs_arena *arena) {
     tile t = {0};
-    t.rows = FS_TAKE(arena, float, TILE_FRAMES *(size_t)plan->width);
+    t.rows = FS_TAKE(arena, float, TILE_FRAMES * (size_t)plan->width);
     t.columns = FS_TAKE(arena, tile_line, plan->width);
     t.components = FS_TAKE(arena, tile_line, plan->largest_pdf);
-    t.deviations = FS_TAKE(arena, float, TILE_FRAMES *(size_t)plan->width * plan->full);
-    t.weighted = FS_TAKE(arena, float, TILE_FRAMES *(size_t)plan->width * plan->full);
+    t.deviations = FS_TAKE(arena, float, TILE_FRAMES * (size_t)plan->width * plan->full);
+    t.weighted = FS_TAKE(arena, float, TILE_FRAMES * (size_t)plan->width * plan->full);
     size_t n_components = (size_t)plan->offsets[plan->n_pdfs];
     t.pending = FS_TAKE(arena, bool, n_components);
     t.moments = FS_TAKE(arena, vf, n_components * moment_rows(plan) * (size_t)(plan->width / FS_LANES));
