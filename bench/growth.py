@@ -56,9 +56,9 @@ def run(*arguments: object) -> Measure:
 
 
 @cache
-def recording(hours: int) -> Path:
+def recording(minutes: int) -> Path:
     with soundfile.SoundFile(path := new_path(".wav"), "w", data.RATE, 1, "PCM_16") as file:
-        for _ in range(6 * hours):
+        for _ in range(minutes // 10):
             file.write(data.speech(600))
     return path
 
@@ -70,32 +70,32 @@ def manifest(count: int) -> Path:
 
 
 def jobs() -> Iterator[tuple[str, Callable[[int], Measure]]]:
-    def frames(times: int) -> np.ndarray:
-        return data.features(60_000 * times, 20)
+    def frames(n: int) -> np.ndarray:
+        return data.features(60_000 * n, 20)
 
-    def sequences(times: int) -> tuple[np.ndarray, np.ndarray]:
-        return frames(times), np.full(1200 * times, 50)
+    def sequences(n: int) -> tuple[np.ndarray, np.ndarray]:
+        return frames(n), np.full(1200 * n, 50)
 
     nmf = fs.NMF(10, beta_loss="kullback-leibler", max_iter=20, tol=0)
     mixture = fs.GaussianMixture(32, covariance_type="diag", max_iter=10, tol=0)
     hmm = fs.GMMHMM(5, 4, n_iter=5, tol=0, topology="left-right")
     svm = fs.SVC().fit(frames(1)[:2000], frames(1)[:2000, :5].argmax(axis=1))
     features = fs.NMFFeatures().fit([data.speech(60)])
-    yield "MFCC, 10 min", lambda times: call(fs.MFCC(), data.speech(600 * times))
-    yield "NMF features, 10 min", lambda times: call(features, data.speech(600 * times))
-    yield "NMF transform, 60,000 rows", lambda times: call(nmf.fit(abs(frames(1))).transform, abs(frames(times)))
-    yield "GMM fit, 60,000 rows", lambda times: call(mixture.fit, frames(times))
-    yield "HMM fit, 1,200 sequences", lambda times: call(hmm.fit, *sequences(times))
-    yield "HMM Viterbi, 1,200 sequences", lambda times: call(hmm.decode, *sequences(times))
-    yield "SVM predict, 60,000 rows", lambda times: call(svm.predict, frames(times))
+    yield "MFCC, 10 min", lambda n: call(fs.MFCC(), data.speech(600 * n))
+    yield "NMF features, 10 min", lambda n: call(features, data.speech(600 * n))
+    yield "NMF transform, 60,000 rows", lambda n: call(nmf.fit(abs(frames(1))).transform, abs(frames(n)))
+    yield "GMM fit, 60,000 rows", lambda n: call(mixture.fit, frames(n))
+    yield "HMM fit, 1,200 sequences", lambda n: call(hmm.fit, *sequences(n))
+    yield "HMM Viterbi, 1,200 sequences", lambda n: call(hmm.decode, *sequences(n))
+    yield "SVM predict, 60,000 rows", lambda n: call(svm.predict, frames(n))
 
     command("train", "segmenter", data.corpus("russian-sentences") / "train.csv", "-o", phones := new_path(".model"))
-    yield "`features`, one file of 1 h", lambda times: run("features", recording(times), "-o", new_path())
-    yield "`segment`, one file of 1 h", lambda times: run("segment", phones, recording(times), "-o", new_path())
-    yield "`recognize --times`, 1 h", lambda times: run("recognize", word_model(), recording(times), "--times")
-    yield "`features`, 1,000 files", lambda times: run("features", manifest(1000 * times), "-o", new_path())
-    yield "`segment`, 1,000 files", lambda times: run("segment", phones, manifest(1000 * times), "-o", new_path())
-    yield "`recognize`, 1,000 files", lambda times: run("recognize", word_model(), manifest(1000 * times))
+    yield "`features`, one file of 1 h", lambda n: run("features", recording(60 * n), "-o", new_path())
+    yield "`segment`, one file of 1 h", lambda n: run("segment", phones, recording(60 * n), "-o", new_path())
+    yield "`recognize --times`, 10 min", lambda n: run("recognize", word_model(), recording(10 * n), "--times")
+    yield "`features`, 1,000 files", lambda n: run("features", manifest(1000 * n), "-o", new_path())
+    yield "`segment`, 1,000 files", lambda n: run("segment", phones, manifest(1000 * n), "-o", new_path())
+    yield "`recognize`, 1,000 files", lambda n: run("recognize", word_model(), manifest(1000 * n))
 
 
 def main() -> bool:
