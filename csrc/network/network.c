@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "arena.h"
+#include "network/inputs.h"
 #include "network/product.h"
 #include "simd_math.h"
 
@@ -244,24 +245,6 @@ static void adam_step(fs_network_layer layer, float *squares, float rate) {
     fs_restore_float_mode(mode);
 }
 
-static void crop(const float *table, int columns, fs_network_crop crop, float *out) {
-    for (int row = 0; row < crop.rows; row++, out += columns) {
-        double position = crop.first_row + row * crop.row_step;
-        const float *above = table + (ptrdiff_t)position * columns, *below = above + columns;
-        float down = (float)(position - (double)(ptrdiff_t)position);
-        for (int column = 0; column < columns; column++) {
-            int at = (int)crop.columns[column];
-            float left = above[at] + down * (below[at] - above[at]);
-            float right = above[at + 1] + down * (below[at + 1] - above[at + 1]);
-            out[column] = left + (crop.columns[column] - (float)at) * (right - left);
-        }
-        for (int column = 0; column < columns; column++) {
-            float least = crop.floors[column];
-            out[column] = (out[column] > least ? out[column] : least) + crop.offsets[column];
-        }
-    }
-}
-
 const fs_network_kernels FS_TARGETED(fs_network) = {
-    workspace_bytes, predict, gradient, step_bytes, orthogonal_step, adam_step, crop,
+    workspace_bytes, predict, gradient, step_bytes, orthogonal_step, adam_step, crop, describe,
 };

@@ -11,6 +11,8 @@
 
 /* The width is a multiple of FS_NETWORK_STEP, and the last layer is padded to one. */
 enum { FS_NETWORK_STEP = 16, FS_NETWORK_MAX_BLOCKS = 16 };
+/* A frame of speech is two log spectra. Its description depends on FS_NETWORK_LAG frames either side. */
+enum { FS_NETWORK_BANDS = 24, FS_NETWORK_INPUTS = 3 * FS_NETWORK_BANDS, FS_NETWORK_LAG = 2 };
 
 typedef struct {
     int inputs, width, classes, events, blocks;
@@ -38,11 +40,11 @@ typedef struct {
     size_t stride;
 } fs_network_layer;
 
-/* A piece of a table of frames, read between its rows and between its columns. */
+/* A piece of a table of spectra, read between its rows and between its bands. */
 typedef struct {
     double first_row, row_step;
     int rows;
-    const float *columns; /* where each column is read */
+    const float *sources; /* where each band is read */
     const float *floors, *offsets;
 } fs_network_crop;
 
@@ -60,8 +62,11 @@ typedef struct {
     /* Adam, without the correction of its first steps. `squares` has the layer's shape. */
     void (*adam_step)(fs_network_layer layer, float *squares, float rate);
     /* Interpolates, raises to the floors and adds the offsets. Positions lie inside the table, short of its last row
-     * and column. */
-    void (*crop)(const float *table, int columns, fs_network_crop crop, float *out);
+     * and band. */
+    void (*crop)(const float *table, fs_network_crop crop, float *out);
+    /* out is (frames, FS_NETWORK_INPUTS): a frame's spectra and, for each three bands, how much they change over 2
+     * frames, how much over 4, and which way. A network that has little to learn from does not find these itself. */
+    void (*describe)(const float *spectra, int frames, float *out);
 } fs_network_kernels;
 
 #endif

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.ndimage import map_coordinates
 from scipy.special import log_softmax
 
-from fastspeech._native.network import Layout, Training, crops
+from fastspeech._native.network import BANDS, Layout, Training, crops, describe
 from fastspeech.models.network import Batch, FrameNetwork
 
 
@@ -88,14 +88,26 @@ def test_steps_are_muon_for_hidden_layers_and_adam_for_the_last(simd):
     np.testing.assert_allclose(last[0], -0.1 * last[1] / (0.1 * abs(last[1]) + 1e-5), atol=1e-5)
 
 
-@given(st.integers(2, 30), st.integers(1, 9), st.floats(0, 5), st.floats(0, 2))
-def test_crops_interpolate(simd, width, rows, first, step):
-    random = np.random.default_rng(0)
+@given(st.integers(1, 9), st.floats(0, 5), st.floats(0, 2))
+def test_crops_interpolate(simd, rows, first, step):
+    random, width = np.random.default_rng(0), BANDS
     table, bands = random.standard_normal((30, width), np.float32), random.standard_normal((1, 3, width), np.float32)
     bands[0, 0] = random.uniform(0, width - 1.01, width)
     read = map_coordinates(table, np.meshgrid(first + step * np.arange(rows), bands[0, 0], indexing="ij"), order=1)
     found = crops(table, np.array([first]), np.array([step]), np.array([rows], np.int32), bands)
     np.testing.assert_allclose(found, np.maximum(read, bands[0, 1]) + bands[0, 2], atol=1e-5)
+
+
+@given(st.lists(st.integers(1, 9), min_size=1, max_size=3))
+def test_a_frame_is_described_by_its_spectra_and_their_change(simd, lengths):
+    spectra, expected = np.random.default_rng(0).standard_normal((2 * sum(lengths), BANDS), np.float32), []
+    for frames in np.split(spectra.reshape(-1, 2, BANDS), np.cumsum(lengths)[:-1]):
+        padded = np.pad(frames.sum(axis=1), ((2, 2), (0, 0)), "edge").reshape(-1, BANDS // 3, 3)
+        quick = padded[3:-1] - padded[1:-3]
+        slow = quick + padded[4:] - padded[:-4]
+        changes = 0.2 * abs(quick).sum(axis=2) - 0.75, 0.1 * abs(slow).sum(axis=2) - 0.75, 0.07 * slow.sum(axis=2)
+        expected.append(np.hstack([frames.reshape(len(frames), -1) / 4, *changes]))
+    np.testing.assert_allclose(describe(spectra, np.array(lengths, np.int32)), np.vstack(expected), atol=1e-5)
 
 
 def test_bindings_refuse_what_does_not_fit():
@@ -117,9 +129,13 @@ def test_bindings_refuse_what_does_not_fit():
         layout.predict(weights[1:], batch.frames, batch.lengths)
     with pytest.raises(ValueError, match="multiple"):
         Layout(3, 20, 4, 2, [1])
+    spectra = np.zeros((5, BANDS), np.float32)
     for first in (-1, 3.5, np.nan):
         with pytest.raises(ValueError, match="outside"):
-            crops(batch.frames, np.array([first], float), np.ones(1), np.array([2], np.int32), np.zeros((1, 3, 3), "f"))
+            crops(spectra, np.array([first], float), np.ones(1), np.array([2], np.int32), np.zeros((1, 3, BANDS), "f"))
+    for bad, lengths in [(spectra, [2]), (spectra[:4], [3, -1]), (batch.frames[:4], [2])]:
+        with pytest.raises(ValueError, match="agree"):
+            describe(bad, np.array(lengths, np.int32))
 
 
 def delayed_signs(random, parts, count=100):

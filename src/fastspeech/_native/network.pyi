@@ -6,6 +6,9 @@ from numpy.typing import NDArray
 _Floats = NDArray[np.float32]
 _Ints = NDArray[np.int32]
 
+BANDS: int
+INPUTS: int
+LAG: int
 MAX_WIDTH: int
 MAX_COLUMNS: int
 MAX_LENGTH: int
@@ -36,3 +39,4 @@ class Training:
 def crops(
     frames: _Floats, first_rows: NDArray[np.float64], row_steps: NDArray[np.float64], rows: _Ints, bands: _Floats
 ) -> _Floats: ...
+def describe(spectra: _Floats, lengths: _Ints) -> _Floats: ...

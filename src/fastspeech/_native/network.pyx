@@ -20,6 +20,9 @@ cdef extern from "network/network.h" nogil:
     enum:
         FS_NETWORK_STEP
         FS_NETWORK_MAX_BLOCKS
+        FS_NETWORK_BANDS
+        FS_NETWORK_INPUTS
+        FS_NETWORK_LAG
 
     ctypedef struct fs_network:
         int inputs, width, classes, events, blocks
@@ -45,7 +48,7 @@ cdef extern from "network/network.h" nogil:
     ctypedef struct fs_network_crop:
         double first_row, row_step
         int rows
-        const float *columns
+        const float *sources
         const float *floors
         const float *offsets
 
@@ -58,8 +61,11 @@ cdef extern from "network/network.h" nogil:
         size_t (*step_bytes)(int, int) noexcept nogil
         void (*orthogonal_step)(fs_network_layer, float, float, void *) noexcept nogil
         void (*adam_step)(fs_network_layer, float *, float) noexcept nogil
-        void (*crop)(const float *, int, fs_network_crop, float *) noexcept nogil
+        void (*crop)(const float *, fs_network_crop, float *) noexcept nogil
+        void (*describe)(const float *, int, float *) noexcept nogil
 
+
+BANDS, INPUTS, LAG = FS_NETWORK_BANDS, FS_NETWORK_INPUTS, FS_NETWORK_LAG
 
 # These keep every index inside a 32-bit integer.
 MAX_WIDTH = 1024
@@ -226,7 +232,7 @@ def crops(const float[:, ::1] frames not None, const double[::1] first_rows not 
     cdef Py_ssize_t piece, column, total = 0, count = rows.shape[0], width = frames.shape[1]
     if not first_rows.shape[0] == row_steps.shape[0] == bands.shape[0] == count:
         raise ValueError("The pieces' arrays differ in length.")
-    if bands.shape[1] != 3 or bands.shape[2] != width or width > MAX_COLUMNS:
+    if bands.shape[1] != 3 or bands.shape[2] != width or width != FS_NETWORK_BANDS:
         raise ValueError("The bands do not agree with the frames.")
     for piece in range(count):
         if not (rows[piece] > 0 and first_rows[piece] >= 0 and row_steps[piece] >= 0
@@ -243,7 +249,26 @@ def crops(const float[:, ::1] frames not None, const double[::1] first_rows not 
         total = 0
         for piece in range(count):
             crop.first_row, crop.row_step, crop.rows = first_rows[piece], row_steps[piece], rows[piece]
-            crop.columns, crop.floors, crop.offsets = &bands[piece, 0, 0], &bands[piece, 1, 0], &bands[piece, 2, 0]
-            run.crop(&frames[0, 0], width, crop, &out[total, 0])
+            crop.sources, crop.floors, crop.offsets = &bands[piece, 0, 0], &bands[piece, 1, 0], &bands[piece, 2, 0]
+            run.crop(&frames[0, 0], crop, &out[total, 0])
             total += rows[piece]
     return pieces
+
+
+def describe(const float[:, ::1] spectra not None, const int32_t[::1] lengths not None):
+    """(frames, INPUTS) for sequences of `lengths` frames, each frame two rows of `spectra`."""
+    cdef const fs_network_kernels *run = table()
+    cdef Py_ssize_t index, total = 0
+    cdef int shortest = 0
+    for index in range(lengths.shape[0]):
+        total, shortest = total + lengths[index], min(shortest, lengths[index])
+    if shortest < 0 or spectra.shape[0] != 2 * total or spectra.shape[1] != FS_NETWORK_BANDS:
+        raise ValueError("The spectra do not agree with the lengths or the bands.")
+    inputs = np.empty((total, FS_NETWORK_INPUTS), np.float32)
+    cdef float[:, ::1] out = inputs
+    with nogil:
+        total = 0
+        for index in range(lengths.shape[0]):
+            run.describe(&spectra[2 * total, 0], lengths[index], &out[total, 0])
+            total += lengths[index]
+    return inputs

@@ -65,7 +65,7 @@ def segment(model: str, batch: Batch, table: str | None, check: int) -> None:
     """
     jobs = batch.plan(".TextGrid")
     if table:
-        _claim_table(table, batch)
+        claim_table(table, batch)
     segmenter = batch.load(model, PhoneSegmenter)
     written = batch.write(partial(_write, segmenter, bool(table)), jobs, "Segmenting")
     if table:
@@ -193,7 +193,7 @@ def _write(segmenter: PhoneSegmenter, keep: bool, recording: Recording, path: st
     return doubt(annotation[0]), annotation if keep else None
 
 
-def _claim_table(path: str, batch: Batch) -> None:
+def claim_table(path: str, batch: Batch) -> None:
     if not path.lower().endswith((".csv", ".tsv")) or os.path.isdir(path):
         raise InputError(f"{path}: give --table a file name that ends in .csv or .tsv.")
     batch.claim([path])

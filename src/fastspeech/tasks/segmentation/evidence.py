@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from fastspeech._native.network import BANDS, INPUTS, LAG, describe
 from fastspeech.errors import InputError
 from fastspeech.features.filter_bank import MelFilterBank
 from fastspeech.io.annotations import require_within
@@ -56,7 +57,9 @@ class PhoneEvidence(Estimator):
     def learn(self, given: Sequence[examples.Example]) -> Self:
         labels, budget = examples.inventory(given), self.max_frames or DEFAULT_MAX_FRAMES
         random = random_generator(self.random_state)
-        bank = MelFilterBank(frame_length_ms=15.0, frame_shift_ms=5.0, window="hann", n_mels=24, fmin=50.0, fmax=7800.0)
+        bank = MelFilterBank(
+            frame_length_ms=15.0, frame_shift_ms=5.0, window="hann", n_mels=BANDS, fmin=50.0, fmax=7800.0
+        )
         bank.remove_dc = True
         cut = partial(_pieces, bank, {label: index for index, label in enumerate(labels)}, self.n_jobs)
         chosen = examples.within_budget(given, budget * FRAME_SHIFT, random)
@@ -68,16 +71,18 @@ class PhoneEvidence(Estimator):
         step = PARTS * lessons.PART_FRAMES
         wanted = max(int(EFFORT * (len(supply.table) / SPECTRA_PER_FRAME) ** 0.5), FEWEST_STEPS * step)
         width = WIDTH if len(labels) < MANY_LABELS else WIDTH_FOR_MANY_LABELS
-        network = FrameNetwork(SPECTRA_PER_FRAME * bank.width, len(counts), PLACES, width, DILATIONS)
+        network = FrameNetwork(INPUTS, len(counts), PLACES, width, DILATIONS)
         network.fit(supply.draw, max(min(wanted, budget) // step, 1), random, self.n_jobs)
         self.labels_, self.bank_, self.network_, self.counts_ = labels, bank, network, counts.reshape(-1, PHASES)
         return self
 
     def blocks(self, audio: Audio) -> Iterator[Block]:
         """The rows of a recording of any length, in blocks."""
-        inputs = lessons.as_inputs(_spectra(self.bank_, audio, self.n_jobs))
-        for (rows, seconds), own in with_context(inputs, self.network_.reach):
-            yield Block(self.network_.predict(rows, self.n_jobs)[own], seconds)
+        spectra = lessons.centred(_spectra(self.bank_, audio, self.n_jobs))
+        for (rows, seconds), own in with_context(spectra, SPECTRA_PER_FRAME * (self.network_.reach + LAG)):
+            inputs = describe(rows, np.array([len(rows) // SPECTRA_PER_FRAME], np.int32))
+            outputs = self.network_.predict(inputs, self.n_jobs)
+            yield Block(outputs[own.start // SPECTRA_PER_FRAME : own.stop // SPECTRA_PER_FRAME], seconds)
 
     def __call__(self, audio: Audio) -> Block:
         """All the rows of a recording, and its duration."""
@@ -94,8 +99,8 @@ class PhoneEvidence(Estimator):
         bank, network = self.bank_, self.network_
         if not (isinstance(bank, MelFilterBank) and isinstance(network, FrameNetwork)) or self.counts_.min() < 0:
             raise ValueError("the evidence has parts of the wrong kind")
-        sizes = (network.n_inputs, network.n_classes, network.n_events, bank.frame_shift, bank.log)
-        if sizes != (SPECTRA_PER_FRAME * bank.width, self.counts_.size, PLACES, _SPECTRUM_SHIFT, False):
+        sizes = (network.n_inputs, network.n_classes, network.n_events, bank.width, bank.frame_shift, bank.log)
+        if sizes != (INPUTS, self.counts_.size, PLACES, BANDS, _SPECTRUM_SHIFT, False):
             raise ValueError("the network does not fit its features or labels")
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastspeech._native.network import crops
+from fastspeech._native.network import crops, describe
 from fastspeech.models.network import Batch
 from fastspeech.tasks.segmentation.blocks import Block
 
@@ -24,13 +24,12 @@ BOUNDARY_SPREAD = 1.6
 LONGEST_CROP_FRAMES = 150
 PART_FRAMES = 240
 
-PACE_CHANGE = 0.2
+PACE_CHANGE = 0.3
 BAND_SHIFT = 1.0
 COLOURING = 0.7
 NOISY_SHARE = 0.2
 NARROW_SHARE = 0.1
 MEAN_SHARE = 0.3
-INPUT_SCALE = 0.4
 LOUD = -5.0
 USUAL_MEAN = -5.5
 
@@ -48,12 +47,12 @@ def centring(means: NDArray[np.float32]) -> NDArray[np.float32]:
     return 7.0 - MEAN_SHARE * (means - USUAL_MEAN)
 
 
-def as_inputs(blocks: Iterable[Block]) -> Iterator[Block]:
-    """The network's frames for one recording's spectra, left as they are."""
+def centred(blocks: Iterable[Block]) -> Iterator[Block]:
+    """One recording's spectra on the scale that the lessons have."""
     mean = None
     for spectra, seconds in blocks:
         mean = speech_mean(spectra, mean)
-        yield Block(((spectra + centring(mean)) * INPUT_SCALE).reshape(-1, SPECTRA_PER_FRAME * len(mean)), seconds)
+        yield Block(spectra + centring(mean), seconds)
 
 
 class Piece(NamedTuple):
@@ -145,7 +144,6 @@ class Lessons:
         bands: NDArray[np.float32],
     ) -> Batch:
         spectra = crops(self.table, first_rows, paces, lengths * np.int32(SPECTRA_PER_FRAME), bands)
-        spectra *= INPUT_SCALE
         pace = paces.repeat(lengths)
         frame = np.arange(len(pace)) - (np.cumsum(lengths) - lengths).repeat(lengths)
         centres = first_rows.repeat(lengths) + 0.5 + (frame * SPECTRA_PER_FRAME + 0.5) * pace
@@ -153,4 +151,4 @@ class Lessons:
         segments = np.searchsorted(self.first_rows, centres, "right")[:, None] - 1
         distances = np.minimum(abs(places - self.starts[segments]), abs(places - self.ends[segments]))
         nearness = np.exp(-0.5 * np.minimum(distances / BOUNDARY_SPREAD, 8) ** 2).astype(np.float32)
-        return Batch(spectra.reshape(len(pace), -1), lengths, self.classes(centres), nearness)
+        return Batch(describe(spectra, lengths), lengths, self.classes(centres), nearness)
