@@ -30,7 +30,7 @@ def copy_learned(source, target):
 
 @pytest.mark.parametrize(("topology", "kind"), [("ergodic", "diag"), ("left-right", "diag"), ("ergodic", "full")])
 def test_matches_hmmlearn_from_the_same_start(simd, topology, kind):
-    X, lengths, _ = sequences()
+    X, lengths, _ = sequences(10)
     start = fs.GMMHMM(4, 2, n_iter=0, topology=topology, covariance_type=kind).fit(X, lengths)
     same = {"n_iter": 4, "tol": 0, "init_params": "", "covariance_type": kind}
     ours = copy_learned(start, fs.GMMHMM(4, 2, topology=topology, end="any", **same)).fit(X, lengths)
@@ -48,11 +48,16 @@ def test_matches_hmmlearn_from_the_same_start(simd, topology, kind):
 
 def test_one_gaussian_matches_hmmlearns_gaussian_hmm(simd):
     X, lengths, _ = sequences()
-    ours = fs.GMMHMM(4, n_iter=0).fit(X, lengths).set_params(n_iter=4, tol=0, init_params="")
-    theirs = hmm.GaussianHMM(4, n_iter=4, tol=0, init_params="", covars_prior=0)
-    theirs.startprob_, theirs.transmat_ = ours.startprob_, ours.transmat_
-    theirs.means_, theirs.covars_ = ours.means_[:, 0], ours.covars_[:, 0]
+    start, same = fs.GMMHMM(4, n_iter=0).fit(X, lengths), {"n_iter": 4, "tol": 0, "init_params": ""}
+    ours, theirs = fs.GMMHMM(4, **same), hmm.GaussianHMM(4, covars_prior=0, **same)
+    for model in (ours, theirs):
+        model.startprob_, model.transmat_ = start.startprob_, start.transmat_
+        model.means_, model.covars_ = start.means_[:, 0], start.covars_[:, 0]
+    assert ours.score(X, lengths) == pytest.approx(theirs.score(X, lengths), rel=1e-6)
+    assert ours.sample(3)[0].shape == (3, 5)
     ours.fit(X, lengths), theirs.fit(X, lengths)
+    assert ours.bic(X, lengths) == pytest.approx(theirs.bic(X, lengths), rel=1e-5)
+    assert ours.aic(X, lengths) == pytest.approx(theirs.aic(X, lengths), rel=1e-5)
     assert_allclose(ours.transmat_, theirs.transmat_, atol=1e-4)
     assert_allclose(ours.covars_[:, 0], theirs.covars_.diagonal(axis1=1, axis2=2), rtol=1e-4)
 
@@ -166,3 +171,14 @@ def test_bad_input_is_named_and_leaves_the_model_as_it_was():
     model.transmat_[1] = 0
     with pytest.raises(fs.InputError, match="transmat_"):
         model.score(X)
+
+
+@pytest.mark.parametrize("setting", [{"n_components": 10**6}, {"n_mix": 10**6}, {"n_jobs": 0}, {"random_state": -1}])
+def test_impossible_settings_are_named_at_once(setting):
+    with pytest.raises(fs.InputError, match=next(iter(setting))):
+        fs.GMMHMM(**setting).fit(np.eye(3))
+
+
+def test_a_list_of_sequences_is_told_the_cure():
+    with pytest.raises(fs.InputError, match="vstack"):
+        fs.GMMHMM().fit([np.ones((4, 2)), np.ones((5, 2))])

@@ -23,7 +23,10 @@ def as_matrix(
     name = type(owner).__name__
     if hasattr(values, "toarray"):
         raise TypeError(f"{name} does not take sparse input. Convert it with X.toarray().")
-    matrix = np.asarray(values)
+    try:
+        matrix = np.asarray(values)
+    except ValueError:
+        raise InputError(f"The rows of X differ in shape. Give {name} one 2D array, as np.vstack makes.") from None
     if matrix.dtype.kind == "c":
         raise InputError(f"Complex data not supported by {name}. Pass magnitudes or real parts.")
     if matrix.dtype not in (np.float32, np.float64) or not matrix.flags.aligned:
@@ -92,4 +95,7 @@ def random_generator(random_state: Any) -> np.random.Generator:
     """None is seed 0: fitting is deterministic unless the caller brings a generator."""
     if isinstance(random_state, np.random.RandomState):
         random_state = random_state.randint(2**31)
-    return np.random.default_rng(0 if random_state is None else random_state)
+    try:
+        return np.random.default_rng(0 if random_state is None else random_state)
+    except (TypeError, ValueError):
+        raise InputError(f"random_state is {random_state!r}. Give a whole number from 0, or a generator.") from None

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastspeech import progress
+from fastspeech._native.threads import thread_count
 from fastspeech.errors import InputError
 from fastspeech.models import checks, kmeans
 from fastspeech.models.estimator import Estimator
@@ -196,8 +197,8 @@ class GaussianMixture(Estimator):
 
     def _n_parameters(self) -> int:
         count, n_dims = self.means_.shape
-        spreads = self.covariances_.size * (n_dims + 1) // (2 * n_dims) if self._is_full else self.covariances_.size
-        return spreads + count * n_dims + count - 1
+        sharers = {"tied": count, "spherical": n_dims}.get(self.covariance_type, 1)
+        return self._bank().n_free_variances // sharers + count * n_dims + count - 1
 
     def _bank(self) -> Mixtures:
         self._require_fitted()
@@ -223,6 +224,7 @@ class GaussianMixture(Estimator):
         checks.require_number("reg_covar", self.reg_covar)
         checks.require_count("max_iter", self.max_iter, 0)
         checks.require_count("n_init", self.n_init)
+        thread_count(self.n_jobs)
         checks.require_choice("init_params", self.init_params, ("kmeans", "k-means++", "random_from_data"))
 
     def _check_loaded(self) -> None:

@@ -10,12 +10,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastspeech import progress
-from fastspeech._native.threads import map_chunks, sum_chunks
+from fastspeech._native.threads import map_chunks, sum_chunks, thread_count
 from fastspeech.errors import InputError, NotFittedError, SequenceTooShortError
 from fastspeech.models import checks, kmeans
 from fastspeech.models.estimator import Estimator
 from fastspeech.models.graph import Graph, forward, forward_backward, viterbi
 from fastspeech.models.mixtures import DiagonalMixtures, FullMixtures, Mixtures, MixtureStats
+
+MOST_STATES = 4096
+MOST_MIX = 4096
 
 _BANKS: dict[str, type[Mixtures]] = {"diag": DiagonalMixtures, "full": FullMixtures}
 _LETTERS = {"s": "startprob_", "t": "transmat_", "w": "weights_", "m": "means_", "c": "covars_"}
@@ -160,6 +163,12 @@ class GMMHMM(Estimator):
     def predict_proba(self, X: ArrayLike, lengths: ArrayLike | None = None) -> NDArray[np.float32]:
         return self.score_samples(X, lengths)[1]
 
+    def bic(self, X: ArrayLike, lengths: ArrayLike | None = None) -> float:
+        return -2 * self.score(X, lengths) + self._n_parameters() * float(np.log(np.shape(X)[0]))
+
+    def aic(self, X: ArrayLike, lengths: ArrayLike | None = None) -> float:
+        return -2 * self.score(X, lengths) + 2 * self._n_parameters()
+
     def sample(
         self, n_samples: int = 1, random_state: Any = None, currstate: int | None = None
     ) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
@@ -174,12 +183,12 @@ class GMMHMM(Estimator):
         states = [bisect(ladders[-1], moves[0]) if currstate is None else currstate]
         for move in moves[1:].tolist():
             states.append(bisect(ladders[states[-1]], move))
-        mixes = (np.cumsum(self.weights_, axis=1)[states, :-1] <= picks[:, None]).sum(axis=1)
+        mixes = (bank.weights.reshape(-1, self.n_mix).cumsum(axis=1)[states, :-1] <= picks[:, None]).sum(axis=1)
         return bank.sample(np.multiply(states, self.n_mix) + mixes, generator), np.array(states, np.intp)
 
     def split(self, n_mix: int) -> Self:
         """Grow each state to `n_mix` Gaussians by splitting its heaviest. The next `fit` goes on from here."""
-        checks.require_count("n_mix", n_mix, self.n_mix)
+        checks.require_count("n_mix", n_mix, self.n_mix, MOST_MIX)
         bank = self._parts()[1].split(n_mix)
         self.n_mix, self.init_params = n_mix, ""
         vars(self).update(self._arrays_of(bank))
@@ -190,14 +199,22 @@ class GMMHMM(Estimator):
         self._require_fitted()
         return Monitor(self.history_, self.n_iter_, self.converged_)
 
+    def _n_parameters(self) -> int:
+        """The free ones among `params`. A transition that the topology forbids is not free."""
+        graph, bank = self._parts()
+        free = {"s": np.count_nonzero(self.startprob_) - 1, "t": len(graph.sources) - self.n_components}
+        free |= {"w": len(bank.weights) - bank.n_pdfs, "m": bank.means.size, "c": bank.n_free_variances}
+        return int(sum(free[letter] for letter in set(self.params)))
+
     def _start(self, X: NDArray[Any], lengths: NDArray[np.int64]) -> dict[str, NDArray[np.float64]]:
-        kept = [name for letter, name in _LETTERS.items() if letter not in self.init_params and name in vars(self)]
+        given = self._given()
+        kept = [name for letter, name in _LETTERS.items() if letter not in self.init_params and name in given]
         allowed, onward = self._allowed(), self._is_left_right()
         arrays = {"transmat_": allowed / allowed.sum(axis=1, keepdims=True)}
         arrays["startprob_"] = np.eye(1, len(allowed))[0] if onward else np.full(len(allowed), 1 / len(allowed))
         if not {"weights_", "means_", "covars_"}.issubset(kept):
             arrays |= self._arrays_of(self._first_bank(X, lengths, onward))
-        return arrays | {name: np.array(getattr(self, name), float) for name in kept}
+        return arrays | {name: given[name].copy() for name in kept}
 
     def _first_bank(self, X: NDArray[Any], lengths: NDArray[np.int64], onward: bool) -> Mixtures:
         """Give each frame a state, then grow each state's mixture on its own frames."""
@@ -254,11 +271,22 @@ class GMMHMM(Estimator):
         results = map_chunks(run, _batches(graph, bank, _checked_lengths(lengths, len(frames))), self.n_jobs)
         return [np.concatenate(parts) if len(parts) > 1 else parts[0] for parts in zip(*results, strict=True)]
 
+    def _given(self) -> dict[str, NDArray[np.float64]]:
+        """The attributes as they are now: users set them by hand, for one Gaussian also in GaussianHMM's shapes."""
+        given = {name: np.asarray(vars(self)[name], float) for name in _LETTERS.values() if name in vars(self)}
+        if self.n_mix == 1:
+            if "weights_" not in given:
+                given["weights_"] = np.ones((self.n_components, 1))
+            for name, n_axes in (("means_", 2), ("covars_", 2 + (self.covariance_type == "full"))):
+                if name in given and given[name].ndim == n_axes:
+                    given[name] = given[name][:, None]
+        return given
+
     def _parts(self) -> tuple[Graph, Mixtures]:
-        """From the attributes as they are now: users set them by hand."""
-        if missing := [name for name in _LETTERS.values() if name not in vars(self)]:
+        given = self._given()
+        if missing := [name for name in _LETTERS.values() if name not in given]:
             raise NotFittedError(f"This GMMHMM has no {', '.join(missing)}. Call fit first, or set them.")
-        start, transitions, *mixtures = (np.asarray(getattr(self, name), float) for name in _LETTERS.values())
+        start, transitions, *mixtures = map(given.__getitem__, _LETTERS.values())
         graph = self._derived(self._graph, start, transitions, self._ends_last())
         return graph, self._derived(self._bank, self.covariance_type, *mixtures)
 
@@ -305,10 +333,11 @@ class GMMHMM(Estimator):
         return self._is_left_right() if self.end is None else self.end == "last"
 
     def _check_settings(self) -> None:
-        checks.require_count("n_components", self.n_components)
-        checks.require_count("n_mix", self.n_mix)
+        checks.require_count("n_components", self.n_components, 1, MOST_STATES)
+        checks.require_count("n_mix", self.n_mix, 1, MOST_MIX)
         checks.require_count("n_iter", self.n_iter, 0)
         checks.require_choice("covariance_type", self.covariance_type, _BANKS)
+        thread_count(self.n_jobs)
         if self.tol != -np.inf:  # hmmlearn's way to run every iteration
             checks.require_number("tol", self.tol, -np.inf)
         for floor in np.ravel(self.min_covar).tolist():

@@ -90,6 +90,10 @@ class Mixtures(Estimator):
     def n_pdfs(self) -> int:
         return len(self.sizes)
 
+    @property
+    def n_free_variances(self) -> int:
+        return (self.variances.size + self.means.size) // 2  # A covariance is symmetric.
+
     @cached_property
     def _offsets(self) -> NDArray[np.int32]:
         offsets = np.zeros(len(self.sizes) + 1, np.int32)
