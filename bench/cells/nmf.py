@@ -60,7 +60,9 @@ def fit(rows, bands, rank, loss, iterations, threads, torch_too=False):
         if name == "torchnmf":
             np.testing.assert_allclose(ours.loss_history_[-1], theirs, rtol=0.1)
         else:
-            np.testing.assert_allclose(ours.components_, theirs.components_, atol=5e-3 * theirs.components_.max())
+            # Its float32 sums let a component's scale drift against its activations'.
+            shapes = [model.components_ / model.components_.max(axis=1, keepdims=True) for model in (ours, theirs)]
+            np.testing.assert_allclose(*shapes, atol=5e-3)
 
     peer = their_model(rank, **settings)
     peers = {"scikit-learn": lambda: peer.fit(X, W=W.copy(), H=H.copy())}

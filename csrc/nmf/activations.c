@@ -38,8 +38,8 @@ FS_INLINE void descend(const void *context, int row, int size, fs_line *sums) {
     }
 }
 
-void fs_ratios(const fs_nmf_basis *basis, const fs_line *data, const fs_line *activations, fs_line *ratios) {
-    fs_multiply_then(&basis->synthesis, activations, FS_NMF_TINY, divide_given, &(operands){.given = data, .out = ratios});
+void fs_ratios(const fs_packed *synthesis, const fs_line *data, const fs_line *activations, fs_line *ratios) {
+    fs_multiply_then(synthesis, activations, FS_NMF_TINY, divide_given, &(operands){.given = data, .out = ratios});
 }
 
 void fs_euclidean_step(const fs_gram *gram, fs_nmf_solver solver, const fs_line *projected, fs_line *factor,
@@ -60,7 +60,7 @@ static void prepare(const fs_nmf_basis *basis, const fs_line *data, fs_line *spa
 static void iterate(const fs_nmf_basis *basis, const fs_line *data, fs_line *activations, int times, fs_line *spare) {
     for (; times > 0; times--) {
         if (basis->shape.solver == FS_KL_UPDATES) {
-            fs_ratios(basis, data, activations, spare);
+            fs_ratios(&basis->synthesis, data, activations, spare);
             fs_multiply_then(&basis->analysis, spare, 0, scale_out, &(operands){.out = activations});
         } else {
             fs_euclidean_step(&basis->gram, basis->shape.solver, spare, activations, spare + basis->shape.rank);

@@ -60,7 +60,7 @@ void fs_set_gram(fs_gram *gram, fs_nmf_solver solver, const double *sums, float 
 void fs_add_products(const fs_line *left, int lines, const fs_line *right, int rank, int64_t panels, double *sums);
 
 /* ratios = data / (basis x activations) */
-void fs_ratios(const fs_nmf_basis *basis, const fs_line *data, const fs_line *activations, fs_line *ratios);
+void fs_ratios(const fs_packed *synthesis, const fs_line *data, const fs_line *activations, fs_line *ratios);
 
 /* One update of `factor`, given the other factor's products with itself and with the data. `spare` is rank lines. */
 void fs_euclidean_step(const fs_gram *gram, fs_nmf_solver solver, const fs_line *projected, fs_line *factor,

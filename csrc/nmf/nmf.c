@@ -4,8 +4,8 @@
 #include "nmf/basis.h"
 #include "simd_math.h"
 
-/* Enough panels to pay for adding up the lanes of their products. */
-enum { GROUP_PANELS = 16 };
+/* A group has enough panels to pay for adding up the lanes of their products, and a slab of its bands fits in cache. */
+enum { GROUP_PANELS = 128 / FS_LANES, SLAB_BANDS = 16 };
 
 struct fs_nmf_fit {
     fs_nmf_basis basis;
@@ -120,10 +120,6 @@ static fs_nmf_fit *build_fit(fs_nmf_shape shape, int64_t rows, const float *comp
     return fit;
 }
 
-static int64_t first_panel(const fs_nmf_fit *fit, int64_t group) {
-    return fs_least(group * GROUP_PANELS, fs_count_panels(fit->rows));
-}
-
 static fs_line *data_of(const fs_nmf_fit *fit, int64_t panel) {
     return fit->data + panel * fs_panel_step(fit->basis.shape.bands);
 }
@@ -132,10 +128,11 @@ static fs_line *activations_of(const fs_nmf_fit *fit, int64_t panel) {
     return fit->activations + panel * fs_panel_step(fit->basis.shape.rank);
 }
 
-static void load(fs_nmf_fit *fit, int64_t first, int64_t last, fs_array data, double scale, fs_array activations) {
-    for (int64_t p = first_panel(fit, first); p < first_panel(fit, last); p++) {
+static void load(fs_nmf_fit *fit, int64_t first, int64_t last, fs_array data, double scale, fs_array activations,
+                 double activation_scale) {
+    for (int64_t p = first; p < last; p++) {
         fs_load_panel(&data, p * FS_PANEL, fit->basis.shape.bands, scale, data_of(fit, p));
-        fs_load_panel(&activations, p * FS_PANEL, fit->basis.shape.rank, 1, activations_of(fit, p));
+        fs_load_panel(&activations, p * FS_PANEL, fit->basis.shape.rank, activation_scale, activations_of(fit, p));
     }
 }
 
@@ -158,34 +155,53 @@ FS_INLINE void prefetch(const fs_line *panel, int lines) {
         __builtin_prefetch((const char *)panel + at);
 }
 
+/* The products of the activations with data / model, a few bands at a time so that the ratios stay in cache. */
+static void add_ratio_products(const fs_nmf_basis *basis, const fs_line *data, const fs_line *activations,
+                               int64_t panels, fs_line *ratios, double *sums) {
+    const int rank = basis->shape.rank, bands = basis->shape.bands;
+    for (int band = 0; band < bands;) {
+        const fs_packed slab = fs_rows_from(&basis->synthesis, band, SLAB_BANDS);
+        for (int64_t p = 0; p < panels; p++) {
+            const fs_line *given = data + p * fs_panel_step(bands) + band;
+            if (bands > 8 * SLAB_BANDS) prefetch(given + slab.rows, slab.rows);
+            fs_ratios(&slab, given, activations + p * fs_panel_step(rank), ratios + p * fs_panel_step(slab.rows));
+        }
+        fs_add_products(ratios, slab.rows, activations, rank, panels, sums + band * fs_padded_rank(rank));
+        band += slab.rows;
+    }
+}
+
 static void sweep(fs_nmf_fit *fit, int64_t first, int64_t last, double *statistics, void *work) {
     const fs_nmf_shape shape = fit->basis.shape;
     const workspace space = workspace_on(work, shape);
     const bool divergence = shape.solver == FS_KL_UPDATES;
     double *own = statistics + shape.bands * fs_padded_rank(shape.rank);
     const fs_float_mode mode = fs_flush_subnormals();
-    for (int64_t group = first; group < last; group++) {
-        const int64_t start = first_panel(fit, group), panels = first_panel(fit, group + 1) - start;
+    for (int64_t start = first, panels; start < last; start += panels) {
+        const int64_t groups = (last - start + GROUP_PANELS - 1) / GROUP_PANELS;
+        panels = (last - start) / groups;
         for (int64_t p = 0; p < panels; p++) {
             prefetch(activations_of(fit, start + p + 1), shape.rank);
             prefetch(data_of(fit, start + p + 1), shape.bands);
             fs_improve(&fit->basis, data_of(fit, start + p), activations_of(fit, start + p), 1, space.spare);
         }
-        for (int64_t p = 0; divergence && p < panels; p++)
-            fs_ratios(&fit->basis, data_of(fit, start + p), activations_of(fit, start + p),
-                      space.bands + p * fs_panel_step(shape.bands));
         const fs_line *activations = activations_of(fit, start);
-        fs_add_products(divergence ? space.bands : data_of(fit, start), shape.bands, activations, shape.rank, panels,
-                        statistics);
-        if (divergence) add_sums(activations, shape.rank, panels, own);
-        else fs_add_products(activations, shape.rank, activations, shape.rank, panels, own);
+        if (divergence) {
+            add_ratio_products(&fit->basis, data_of(fit, start), activations, panels, space.bands, statistics);
+            add_sums(activations, shape.rank, panels, own);
+        } else {
+            fs_add_products(data_of(fit, start), shape.bands, activations, shape.rank, panels, statistics);
+            fs_add_products(activations, shape.rank, activations, shape.rank, panels, own);
+        }
     }
     fs_restore_float_mode(mode);
 }
 
 /* The update of the activations with the two factors' roles exchanged: a band in each lane. */
-static void update(fs_nmf_fit *fit, const double *statistics, void *work) {
+static void update(fs_nmf_fit *fit, double *statistics, int64_t parts, size_t step, void *work) {
     const fs_nmf_shape shape = fit->basis.shape;
+    for (int64_t part = 1; part < parts; part++)
+        for (size_t i = 0, count = statistics_count(shape); i < count; i++) statistics[i] += statistics[part * step + i];
     const workspace space = workspace_on(work, shape);
     const size_t padded = fs_padded_rank(shape.rank);
     const fs_array by_band = {statistics, FS_FLOAT64, shape.bands, padded * sizeof(double), sizeof(double)};
@@ -213,7 +229,7 @@ static double loss(const fs_nmf_fit *fit, int64_t first, int64_t last, void *wor
     fs_line *model = workspace_on(work, shape).bands;
     const fs_float_mode mode = fs_flush_subnormals();
     double total = 0;
-    for (int64_t p = first_panel(fit, first); p < first_panel(fit, last); p++) {
+    for (int64_t p = first; p < last; p++) {
         const fs_line *data = data_of(fit, p);
         fs_multiply(&fit->basis.synthesis, activations_of(fit, p), model);
         fs_line sum = {0};
@@ -238,7 +254,7 @@ static void read_factors(const fs_nmf_fit *fit, float *components, float *activa
 }
 
 const fs_nmf_kernels FS_TARGETED(fs_nmf) = {
-    .group = GROUP_PANELS * FS_PANEL,
+    .panel = FS_PANEL,
     .work_bytes = work_bytes,
     .basis_bytes = basis_bytes,
     .basis = build_basis,

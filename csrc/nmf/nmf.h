@@ -27,8 +27,8 @@ typedef struct fs_nmf_basis fs_nmf_basis;
 typedef struct fs_nmf_fit fs_nmf_fit;
 
 typedef struct {
-    /* Rows in a group. A fit works on whole groups, and threads may take different ones at the same time. */
-    int group;
+    /* Rows in a panel. A fit works on whole panels, and threads may take different ones at the same time. */
+    int panel;
     size_t (*work_bytes)(fs_nmf_shape shape);
     /* Statistics are rows of the rank, padded to a multiple of four. They start with one for each band. */
     size_t (*statistics_count)(fs_nmf_shape shape);
@@ -47,13 +47,14 @@ typedef struct {
 
     size_t (*fit_bytes)(fs_nmf_shape shape, int64_t rows);
     fs_nmf_fit *(*fit)(fs_nmf_shape shape, int64_t rows, const float *components, void *memory);
-    /* Takes in groups [first, last) of the data, times a scale that brings it to at most 1, and of the start. */
-    void (*load)(fs_nmf_fit *fit, int64_t first, int64_t last, fs_array data, double scale, fs_array activations);
-    /* Updates the activations of some groups once, and adds what `update` needs to `statistics`. */
+    /* Takes in panels [first, last) of the data, times a scale that brings it to at most 1, and of the start. */
+    void (*load)(fs_nmf_fit *fit, int64_t first, int64_t last, fs_array data, double scale, fs_array activations,
+                 double activation_scale);
+    /* Updates the activations of some panels once, and adds what `update` needs to `statistics`. */
     void (*sweep)(fs_nmf_fit *fit, int64_t first, int64_t last, double *statistics, void *work);
-    /* Updates the basis from the statistics of all groups. */
-    void (*update)(fs_nmf_fit *fit, const double *statistics, void *work);
-    /* The divergence of some groups, or half of their squared error. */
+    /* Updates the basis from the statistics of all panels, in `parts` that lie `step` apart. Adds them to the first. */
+    void (*update)(fs_nmf_fit *fit, double *statistics, int64_t parts, size_t step, void *work);
+    /* The divergence of some panels, or half of their squared error. */
     double (*loss)(const fs_nmf_fit *fit, int64_t first, int64_t last, void *work);
     /* Either may be NULL. */
     void (*read)(const fs_nmf_fit *fit, float *components, float *activations);

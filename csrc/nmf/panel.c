@@ -4,10 +4,9 @@ void fs_pack(fs_packed *matrix, const float *values, size_t row_step, size_t col
     for (int row = 0, size; row < matrix->rows; row += size) {
         size = fs_block_at(matrix, row);
         float *block = matrix->weights + (size_t)row * matrix->columns;
-        for (int i = 0; i < size; i++) {
-            const float *from = values + (row + i) * row_step, scale = row_scales ? row_scales[row + i] : 1;
-            for (size_t column = 0; column < (size_t)matrix->columns; column++)
-                block[column * size + i] = from[column * column_step] * scale;
+        for (size_t column = 0; column < (size_t)matrix->columns; column++) {
+            const float *from = values + row * row_step + column * column_step;
+            for (int i = 0; i < size; i++) *block++ = from[i * row_step] * (row_scales ? row_scales[row + i] : 1);
         }
     }
 }

@@ -35,6 +35,14 @@ FS_INLINE fs_packed fs_take_packed(fs_arena *arena, int rows, int columns) {
 
 FS_INLINE int fs_block_at(const fs_packed *matrix, int row) { return matrix->block + (row < matrix->long_rows); }
 
+/* Whole blocks from `row` on, which starts one: `wanted` rows or a few more, or all that are left. */
+FS_INLINE fs_packed fs_rows_from(const fs_packed *matrix, int row, int wanted) {
+    int end = row;
+    while (end < matrix->rows && end - row < wanted) end += fs_block_at(matrix, end);
+    return (fs_packed){end - row, matrix->columns, matrix->block, matrix->long_rows - row,
+                       matrix->weights + (size_t)row * matrix->columns};
+}
+
 #define fs_pack FS_TARGETED(fs_pack)
 #define fs_multiply FS_TARGETED(fs_multiply)
 #define fs_load_panel FS_TARGETED(fs_load_panel)

@@ -1,7 +1,8 @@
 /* Sums of products over frames: the one step in which lanes mix. */
 #include "nmf/basis.h"
 
-enum { LEFT = 3, RIGHT = 4 };
+/* The most lines of either side whose products fit in registers. */
+enum { LEFT = FS_REGISTERS == 32 ? 6 : 3, RIGHT = 4 };
 
 /* totals[k] += the sum of the lanes of x[k] */
 FS_INLINE void add_four_sums(const vf x[RIGHT], double *totals) {
@@ -11,27 +12,34 @@ FS_INLINE void add_four_sums(const vf x[RIGHT], double *totals) {
     if (FS_LANES > 8) sums += FS_SHUFFLE(sums, sums, FS_SWAP_8);
     if (FS_LANES > 4) sums += FS_SHUFFLE(sums, sums, FS_SWAP_4);
     typedef double four_doubles __attribute__((vector_size(32), aligned(8), may_alias));
-    *(four_doubles *)totals += __builtin_convertvector(__builtin_shufflevector(sums, sums, 0, 1, 2, 3), four_doubles);
+    const four_doubles widened = {sums[0], sums[1], sums[2], sums[3]};
+    *(four_doubles *)totals += widened;
 }
 
 typedef struct {
     size_t left, right, sums;
 } steps;
 
-FS_INLINE void add_block(const fs_line *left, int lines, const fs_line *right, int components, int64_t panels, steps step,
-                         double *sums) {
+FS_INLINE void add_block(const fs_line *left, int lines, const fs_line *right, int components, int64_t panels,
+                         steps step, double *sums) {
     vf products[LEFT][RIGHT];
     FS_UNROLL for (int i = 0; i < lines; i++) FS_UNROLL for (int k = 0; k < RIGHT; k++) products[i][k] = (vf){0};
-    for (; panels > 0; panels--, left += step.left, right += step.right) FS_HALVES(h) {
-        FS_UNROLL for (int k = 0; k < components; k++) {
-            FS_UNROLL for (int i = 0; i < lines; i++) products[i][k] += left[i].half[h] * right[k].half[h];
+    do {
+        FS_HALVES(h) {
+            vf held[LEFT];
+            FS_UNROLL for (int i = 0; i < lines; i++) held[i] = vf_in_register(left[i].half[h]);
+            FS_UNROLL for (int k = 0; k < components; k++) {
+                const vf other = vf_in_register(right[k].half[h]);
+                FS_UNROLL for (int i = 0; i < lines; i++) products[i][k] += held[i] * other;
+            }
         }
-    }
+        left += step.left, right += step.right;
+    } while (--panels);
     FS_UNROLL for (int i = 0; i < lines; i++) add_four_sums(products[i], sums + i * step.sums);
 }
 
-FS_INLINE void add_rows(const fs_line *left, int lines, const fs_line *right, int components, int64_t panels, steps step,
-                        double *sums) {
+FS_INLINE void add_rows(const fs_line *left, int lines, const fs_line *right, int components, int64_t panels,
+                        steps step, double *sums) {
     for (; components >= RIGHT; components -= RIGHT, right += RIGHT, sums += RIGHT)
         add_block(left, lines, right, RIGHT, panels, step, sums);
     if (components == 3) add_block(left, lines, right, 3, panels, step, sums);
@@ -41,10 +49,12 @@ FS_INLINE void add_rows(const fs_line *left, int lines, const fs_line *right, in
 
 void fs_add_products(const fs_line *left, int lines, const fs_line *right, int rank, int64_t panels, double *sums) {
     const steps step = {fs_panel_step(lines), fs_panel_step(rank), fs_padded_rank(rank)};
-    for (int i = 0; i < lines; i += LEFT, sums += LEFT * step.sums) {
-        const int components = left == right ? (int)fs_least(rank, i + LEFT) : rank;
-        if (lines - i >= LEFT) add_rows(left + i, LEFT, right, components, panels, step, sums);
-        if (lines - i == 2) add_rows(left + i, 2, right, components, panels, step, sums);
-        if (lines - i == 1) add_rows(left + i, 1, right, components, panels, step, sums);
+    for (int i = 0, size; i < lines; i += size) {
+        const int rest = lines - i;
+        size = rest <= LEFT ? rest : rest < 2 * LEFT ? (rest + 1) / 2 : LEFT;
+        const int components = left == right ? i + size : rank;
+#define ROWS_OF(n) \
+    if (n <= LEFT && size == n) add_rows(left + i, n, right, components, panels, step, sums + i * step.sums);
+        ROWS_OF(1) ROWS_OF(2) ROWS_OF(3) ROWS_OF(4) ROWS_OF(5) ROWS_OF(6)
     }
 }

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import fastspeech as fs
 
-pytestmark = pytest.mark.filterwarnings("ignore:Maximum number of iterations")
+pytestmark = pytest.mark.filterwarnings("ignore:Maximum number of iterations", "ignore:The multiplicative update")
 
 KL = {"beta_loss": "kullback-leibler", "solver": "mu"}
 SOLVERS = {"divergence": KL, "euclidean": {"solver": "mu"}, "descent": {"solver": "cd"}}

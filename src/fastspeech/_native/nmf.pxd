@@ -1,5 +1,4 @@
 from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
-from cpython.mem cimport PyMem_RawMalloc
 from libc.stdint cimport int64_t
 from libc.string cimport strcmp
 
@@ -18,13 +17,6 @@ cdef extern from "nmf/nmf.h" nogil:
 
     ctypedef enum fs_nmf_solver:
         pass
-
-
-cdef inline void *allocate(size_t size) except NULL:
-    cdef void *memory = PyMem_RawMalloc(size)
-    if memory == NULL:
-        raise MemoryError(f"Could not allocate {size:,} bytes.")
-    return memory
 
 
 cdef inline fs_array borrow(object values, Py_ssize_t columns) except *:

@@ -1,8 +1,11 @@
 """Bindings for csrc/nmf."""
 
 from cpython.mem cimport PyMem_RawFree
+from libc.math cimport sqrt
 from libc.stdint cimport int64_t
+from libc.string cimport memset
 
+from fastspeech._native.memory cimport allocate
 from fastspeech._native.target cimport kernels
 
 import numpy as np
@@ -22,7 +25,7 @@ cdef extern from "nmf/nmf.h" nogil:
         pass
 
     ctypedef struct fs_nmf_kernels:
-        int group
+        int panel
         size_t (*work_bytes)(fs_nmf_shape) noexcept nogil
         size_t (*basis_bytes)(fs_nmf_shape) noexcept nogil
         const fs_nmf_basis *(*basis)(fs_nmf_shape, const float *, bint, void *) noexcept nogil
@@ -30,12 +33,29 @@ cdef extern from "nmf/nmf.h" nogil:
         void (*project)(const fs_nmf_basis *, fs_array, double, float *, double *, void *) noexcept nogil
         size_t (*fit_bytes)(fs_nmf_shape, int64_t) noexcept nogil
         fs_nmf_fit *(*fit)(fs_nmf_shape, int64_t, const float *, void *) noexcept nogil
-        void (*load)(fs_nmf_fit *, int64_t, int64_t, fs_array, double, fs_array) noexcept nogil
+        void (*load)(fs_nmf_fit *, int64_t, int64_t, fs_array, double, fs_array, double) noexcept nogil
         size_t (*statistics_count)(fs_nmf_shape) noexcept nogil
         void (*sweep)(fs_nmf_fit *, int64_t, int64_t, double *, void *) noexcept nogil
-        void (*update)(fs_nmf_fit *, const double *, void *) noexcept nogil
+        void (*update)(fs_nmf_fit *, double *, int64_t, size_t, void *) noexcept nogil
         double (*loss)(const fs_nmf_fit *, int64_t, int64_t, void *) noexcept nogil
         void (*read)(const fs_nmf_fit *, float *, float *) noexcept nogil
+
+
+cdef extern from * nogil:
+    """
+    #define read_shared(place) __atomic_load_n(place, __ATOMIC_ACQUIRE)
+    #define add_shared(place, amount) __atomic_add_fetch(place, amount, __ATOMIC_ACQ_REL)
+    #define swap_shared __sync_bool_compare_and_swap
+    """
+    int64_t read_shared(int64_t *place)
+    int64_t add_shared(int64_t *place, int64_t amount)
+    bint swap_shared(int64_t *place, int64_t expected, int64_t value)
+
+
+cdef enum:
+    MEASURE_EVERY = 10  # iterations
+    PATIENCE = 300000  # looks at a counter, about 0.2 ms, before a waiting thread gives up its core
+    BURST_PRODUCTS = 1 << 30  # multiplications before a thread goes back to Python, where it sees Ctrl-C
 
 
 cdef class _Plan:
@@ -115,62 +135,110 @@ cdef class Directions(_Plan):
 
 
 cdef class Fit(_Plan):
-    """Both factors while they are learned. Threads may work on different slices of its groups of rows."""
+    """Both factors while they are learned, in passes over fixed chunks of rows: one for each iteration or loss.
+
+    An iteration can take less time than waking a thread, so threads stay inside `advance` from pass to pass. Each
+    claims what chunks it can; the one that ends a pass adds up their results, in order, and opens the next.
+    """
 
     cdef fs_nmf_fit *fit
-    cdef int64_t rows
-    cdef readonly int64_t group_rows, groups
+    cdef int64_t rows, panels, chunk_products, max_iter, measured, passes, chunks_done
+    cdef double tolerance
+    cdef bint measuring
+    cdef int64_t[::1] claims  # for each chunk, the passes in which it was taken
+    cdef double[:, ::1] results
+    cdef double[::1] history
+    cdef readonly int64_t chunks, iterations
 
-    def __cinit__(self, const float[:, ::1] components not None, str solver, int64_t rows):
-        if rows < 1:
-            raise ValueError("There are no rows.")
-        self.rows, self.group_rows = rows, self.table.group
-        self.groups = (rows + self.group_rows - 1) // self.group_rows
-        self.fit = self.table.fit(
-            self.shape, rows, &components[0, 0], self.reserve(self.table.fit_bytes(self.shape, rows))
-        )
+    def __cinit__(self, const float[:, ::1] components not None, str solver, int64_t rows, max_iter, tolerance):
+        if rows < 1 or max_iter < 1:
+            raise ValueError("There are no rows or no iterations.")
+        self.rows, self.max_iter, self.tolerance, self.measuring = rows, max_iter, tolerance, True
+        self.panels = (rows + self.table.panel - 1) // self.table.panel
+        # A power of two divides well among threads. Each chunk has statistics to add up, so it must not be small,
+        # but Ctrl-C waits for it.
+        products = 4 * int(rows) * (self.shape.rank + 2) * (self.shape.bands + self.shape.rank)
+        wanted = max(1, min(products >> 19, rows // 64, max(4, rows // 1000), 64), products >> 32)
+        self.chunks = min(self.panels, 2 ** (wanted.bit_length() - 1))
+        self.chunk_products = products // self.chunks
+        self.claims = np.zeros(self.chunks, np.int64)
+        self.results = np.empty((self.chunks, self.table.statistics_count(self.shape) + 8))  # a cache line apart
+        self.history = np.empty(max_iter // MEASURE_EVERY + 2)
+        cdef void *memory = self.reserve(self.table.fit_bytes(self.shape, rows))
+        self.fit = self.table.fit(self.shape, rows, &components[0, 0], memory)
 
-    cdef (int64_t, int64_t) bounds(self, slice groups) except *:
-        first, last, _ = groups.indices(self.groups)
-        return first, last
+    cdef int64_t start_of(self, int64_t chunk) noexcept nogil:
+        return self.panels * chunk // self.chunks
 
-    def load(self, slice groups not None, data, double scale, activations):
-        """Take in some groups' rows of the whole `data`, times `scale`, and of the whole `activations`."""
+    def load(self, int64_t chunk, data, double scale, activations, double activation_scale):
+        """Take in one chunk's rows of the whole `data` and the whole `activations`, each times its scale."""
         cdef fs_array values = borrow(data, self.shape.bands), start = borrow(activations, self.shape.rank)
-        if values.rows != self.rows or start.rows != self.rows:
-            raise ValueError("The number of rows does not fit.")
-        first, last = self.bounds(groups)
+        if values.rows != self.rows or start.rows != self.rows or not 0 <= chunk < self.chunks:
+            raise ValueError("The rows or the chunk do not fit.")
         with nogil:
-            self.table.load(self.fit, first, last, values, scale, start)
+            self.table.load(
+                self.fit, self.start_of(chunk), self.start_of(chunk + 1), values, scale, start, activation_scale
+            )
 
-    def sweep(self, slice groups not None):
-        """Update some groups' activations, and return their statistics."""
-        first, last = self.bounds(groups)
-        statistics = np.zeros(self.table.statistics_count(self.shape))
-        cdef double[::1] sums = statistics
-        cdef void *work = self.workspace()
-        with nogil:
-            self.table.sweep(self.fit, first, last, &sums[0], work)
-            PyMem_RawFree(work)
-        return statistics
+    @property
+    def finished(self):
+        return read_shared(&self.passes) < 0
 
-    def update(self, const double[::1] statistics not None):
-        """Update the components from the sum of all groups' statistics."""
-        if <size_t>statistics.shape[0] != self.table.statistics_count(self.shape):
-            raise ValueError("The statistics do not fit.")
+    def advance(self, size_t own):
+        """Work for a moment, from chunk `own` on in each pass. False if it stopped for lack of a chunk to take."""
         cdef void *work = self.workspace()
+        cdef int64_t budget = BURST_PRODUCTS, waited = 0, last = -1, current, turn, chunk
         with nogil:
-            self.table.update(self.fit, &statistics[0], work)
+            while budget > 0 and waited < PATIENCE:
+                current = read_shared(&self.passes)
+                if current < 0:
+                    break
+                if current == last:
+                    waited += 1
+                    continue
+                last, waited = current, 0
+                for turn in range(self.chunks):
+                    chunk = (own + turn) % self.chunks
+                    if budget > 0 and read_shared(&self.claims[chunk]) == current:
+                        if swap_shared(&self.claims[chunk], current, current + 1):
+                            self.run_chunk(chunk, work)
+                            budget -= self.chunk_products + 100000
             PyMem_RawFree(work)
+        return waited < PATIENCE
 
-    def loss(self, slice groups not None):
-        first, last = self.bounds(groups)
-        cdef void *work = self.workspace()
-        cdef double total
-        with nogil:
-            total = self.table.loss(self.fit, first, last, work)
-            PyMem_RawFree(work)
-        return total
+    cdef void run_chunk(self, int64_t chunk, void *work) noexcept nogil:
+        cdef double *result = &self.results[chunk, 0]
+        if self.measuring:
+            result[0] = self.table.loss(self.fit, self.start_of(chunk), self.start_of(chunk + 1), work)
+        else:
+            memset(result, 0, self.table.statistics_count(self.shape) * sizeof(double))
+            self.table.sweep(self.fit, self.start_of(chunk), self.start_of(chunk + 1), result, work)
+        if add_shared(&self.chunks_done, 1) % self.chunks == 0:
+            add_shared(&self.passes, 1 if self.end_pass(work) else -1 - self.passes)
+
+    cdef bint end_pass(self, void *work) noexcept nogil:
+        """Whether another pass follows."""
+        if not self.measuring:
+            self.table.update(self.fit, &self.results[0, 0], self.chunks, self.results.shape[1], work)
+            self.iterations += 1
+            self.measuring = self.iterations % MEASURE_EVERY == 0 or self.iterations == self.max_iter
+            return True
+        cdef double loss = 0, gain
+        cdef int64_t chunk
+        for chunk in range(self.chunks):
+            loss += self.results[chunk, 0]
+        self.history[self.measured] = 0 if loss < 0 else loss
+        self.measured += 1
+        self.measuring = False
+        if self.tolerance > 0 and self.iterations:
+            gain = sqrt(self.history[self.measured - 2]) - sqrt(self.history[self.measured - 1])
+            if gain <= self.tolerance * sqrt(self.history[0]):
+                return False
+        return self.iterations < self.max_iter
+
+    def losses(self):
+        """At the start, after every tenth iteration, and at the end."""
+        return np.array(self.history[:self.measured])
 
     def components(self):
         cdef float[:, ::1] out = np.empty((self.shape.rank, self.shape.bands), np.float32)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+import time
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastspeech._native.nmf import Basis, Fit
-from fastspeech._native.threads import map_chunks, spans, sum_chunks
+from fastspeech._native.threads import map_chunks, spans, stop_if_abandoned, thread_count
 from fastspeech.errors import InputError
 from fastspeech.models import checks
 from fastspeech.models.estimator import Estimator
@@ -18,8 +19,7 @@ from fastspeech.progress import report
 
 MOST_COMPONENTS = 4096
 _LOSSES = {"frobenius": "frobenius", 2: "frobenius", "kullback-leibler": "kullback-leibler", 1: "kullback-leibler"}
-_CHECK_EVERY = 10
-_CHUNK_PRODUCTS = 2**22  # multiplications that are worth handing to a thread
+_CHUNK_PRODUCTS = 2**25  # multiplications that are worth handing to a thread
 
 
 class NMF(Estimator):
@@ -74,7 +74,7 @@ class NMF(Estimator):
         basis = Basis(np.ascontiguousarray(self.components_, np.float32), solver)
         out = np.empty((len(data), rank), np.float32)
         cost = rank * (bands + self.max_iter * (2 * bands if solver == "kullback-leibler" else rank))
-        chunks = spans(len(data), 32 * max(1, 8 * _CHUNK_PRODUCTS // (32 * cost)))
+        chunks = spans(len(data), 32 * max(1, _CHUNK_PRODUCTS // (32 * cost)))
 
         def solve(rows: slice) -> bool:
             report("Finding activations", rows.start, len(data))
@@ -103,34 +103,33 @@ class NMF(Estimator):
         # An even power of two, so that the data and both factors are scaled exactly.
         scale = 4.0 ** -max(-60, math.ceil(math.frexp(_peak_of(data, "X"))[1] / 2))
         activations, components = self._start(data, scale, W, H)
-        fit = Fit(np.ascontiguousarray(components, np.float32), solver, len(data))
-        chunks = _even_spans(fit.groups, fit.group_rows * len(components) * (data.shape[1] + 8))
-        map_chunks(lambda groups: fit.load(groups, data, scale, activations), chunks, self.n_jobs)
+        fit = Fit(np.ascontiguousarray(components, np.float32), solver, len(data), self.max_iter, self.tol)
+        units = 1 if W is None else scale**0.5
+        map_chunks(lambda chunk: fit.load(chunk, data, scale, activations, units), range(fit.chunks), self.n_jobs)
         del activations
 
-        def measure() -> float:
-            return max(0.0, sum_chunks(fit.loss, chunks, self.n_jobs))
+        def work(own_chunk: int) -> None:
+            while not fit.finished:
+                report("Factorising", fit.iterations, self.max_iter)
+                if not fit.advance(own_chunk):
+                    time.sleep(1e-5)
+                stop_if_abandoned()
 
-        losses = [measure()]
-        for iteration in range(1, self.max_iter + 1):
-            fit.update(sum_chunks(fit.sweep, chunks, self.n_jobs))
-            report("Factorising", iteration, self.max_iter)
-            if iteration % _CHECK_EVERY == 0 or iteration == self.max_iter:
-                losses.append(measure())
-                if self.tol > 0 and losses[-2] ** 0.5 - losses[-1] ** 0.5 <= self.tol * losses[0] ** 0.5:
-                    report("Factorising", self.max_iter, self.max_iter)
-                    break
+        threads = min(fit.chunks, thread_count(self.n_jobs))
+        map_chunks(work, [fit.chunks * thread // threads for thread in range(threads)], self.n_jobs)
+        report("Factorising", self.max_iter, self.max_iter)
         if not np.isfinite(learned := fit.components()).all():
             raise InputError("The factors overflowed float32. Start from a W and an H whose product is nearer to X.")
 
         self.components_ = learned.astype(data.dtype) / scale**0.5
         self.n_components_, self.n_features_in_ = learned.shape
-        self.n_iter_ = iteration
-        self.loss_history_ = np.array(losses) / (scale if solver == "kullback-leibler" else scale**2)
+        self.n_iter_ = fit.iterations
+        self.loss_history_ = fit.losses() / (scale if solver == "kullback-leibler" else scale**2)
         self.reconstruction_err_ = math.sqrt(2 * self.loss_history_[-1])
         return fit, scale
 
     def _start(self, data: NDArray[Any], scale: float, W: ArrayLike | None, H: ArrayLike | None) -> Factors:
+        """Factors of data * scale; but a given W is not copied, so it still needs the root of the scale."""
         given = [checks.as_matrix(factor, self, finite=False) for factor in (W, H) if factor is not None]
         if len(given) != (2 if self.init == "custom" else 0):
             raise InputError('Pass both W and H with init="custom", or neither with another init.')
@@ -144,7 +143,7 @@ class NMF(Estimator):
                 if _peak_of(factor, name) == 0:
                     raise InputError(f"{name} is all zeros, which no update can change. Start from positive values.")
                 checks.require_shape(name, factor, shape)
-            return given[0] * scale**0.5, given[1] * scale**0.5
+            return given[0], given[1] * scale**0.5
         generator = checks.random_generator(self.random_state)
         if self.init == "random" or (self.init is None and rank > min(data.shape)):
             return random_start(data, scale, rank, generator)
@@ -193,10 +192,3 @@ def _peak_of(values: NDArray[Any], name: str) -> float:
             raise InputError(f"Negative values in data passed to NMF (input {name}). Use magnitudes, not logarithms.")
         raise InputError(f"{name} has values up to {peak:.3g}, too large for float32. Scale it down.")
     return peak
-
-
-def _even_spans(groups: int, products: int) -> list[slice]:
-    """Equal chunks of groups of so many `products` each; a power of two of them, which divides well among threads."""
-    worthwhile = max(1, groups * products // _CHUNK_PRODUCTS)
-    count = min(groups, 1 << (worthwhile.bit_length() - 1), max(16, worthwhile // 16))
-    return [slice(groups * index // count, groups * (index + 1) // count) for index in range(count)]
