@@ -75,7 +75,7 @@ typedef struct {
      * depends on. Run them with `frames` at INT64_MAX. */
     int64_t (*count_ready)(const fs_frontend_plan *plan, int64_t samples);
     int64_t (*first_needed)(const fs_frontend_plan *plan, int64_t frame);
-    /* Converts audio as `run` does. False if a sample is not finite. */
+    /* Converts audio as `run` does. False if a sample is NaN or beyond 2^31. */
     bool (*to_floats)(fs_array audio, float *samples);
 
     size_t (*work_bytes)(const fs_frontend_plan *plan, int64_t count);

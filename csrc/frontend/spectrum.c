@@ -1,5 +1,4 @@
 /* From samples to mel bands, for one tile of FS_LANES frames. */
-#include <float.h>
 #include <math.h>
 
 #include "frontend/plan.h"
@@ -26,8 +25,9 @@ fs_tile fs_take_tile(fs_arena *arena, const fs_frontend_plan *plan) {
         memcpy(&sample, from + i * (ptrdiff_t)(step), sizeof sample); \
         to[i] = (float)sample * (scale);                       \
     }
-#define CONVERT_ANY_STEP(type, scale)                                \
-    if (step == sizeof(type)) CONVERT(type, sizeof(type), scale)     \
+#define CONVERT_ANY_STEP(type, scale)                                         \
+    if (step == sizeof(type)) CONVERT(type, sizeof(type), scale)              \
+    else if (step == 2 * sizeof(type)) CONVERT(type, 2 * sizeof(type), scale) \
     else CONVERT(type, step, scale)
 
 static void convert(const fs_array *audio, int64_t first, int64_t count, float *restrict to) {
@@ -43,7 +43,7 @@ static void convert(const fs_array *audio, int64_t first, int64_t count, float *
 bool fs_to_floats(fs_array audio, float *samples) {
     convert(&audio, 0, audio.rows, samples);
     int bad = 0;
-    for (int64_t i = 0; i < audio.rows; i++) bad |= !(fabsf(samples[i]) <= FLT_MAX);
+    for (int64_t i = 0; i < audio.rows; i++) bad |= !(fabsf(samples[i]) <= 0x1p31f);
     return !bad;
 }
 

@@ -147,9 +147,6 @@ def test_many_clips_equal_one_at_a_time(simd, clips):
 def test_bad_samples_are_refused_wherever_they_are(simd, bad, length, where):
     samples = np.zeros(length, np.float32)
     samples[where] = bad
-    if np.isfinite(bad) and where not in (0, 2000):
-        assert np.isfinite(fs.MFCC()(samples)).all()  # no frame reads it
-        return
     with pytest.raises(fs.InputError, match="NaN, infinite or far too large"):
         fs.MFCC()(samples)
     with pytest.raises(fs.InputError, match="Clip 1"):

@@ -2,9 +2,11 @@
 
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.mem cimport PyMem_RawFree
-from libc.stdint cimport int64_t
+from libc.stdint cimport INT64_MAX, int64_t
+from libc.string cimport memmove
 
-from fastspeech._native.nmf cimport allocate, borrow, fs_array, rows_of
+from fastspeech._native.memory cimport allocate
+from fastspeech._native.nmf cimport FS_FLOAT32, borrow, fs_array, rows_of
 from fastspeech._native.target cimport kernels
 
 from numpy import dtype, empty
@@ -123,27 +125,24 @@ cdef class Plan:
     def count_frames(self, int64_t samples):
         return self.table.count_frames(self.plan, samples)
 
-    def count_ready(self, int64_t samples):
-        return self.table.count_ready(self.plan, samples)
-
-    def first_needed(self, int64_t frame):
-        return self.table.first_needed(self.plan, frame)
-
     cpdef empty(self, int64_t frames):
         """An output to fill."""
         return empty(self.sheets + (frames, self.width), FLOAT32)
 
-    def join(self, kept, int64_t dropped, audio):
-        """kept[dropped:], then the audio, as float32."""
-        cdef fs_array old = borrow(kept, 0), new = borrow(audio, 0)
-        if not 0 <= dropped <= old.rows:
-            raise ValueError("More is dropped than was kept.")
-        joined = empty(old.rows - dropped + new.rows, FLOAT32)
-        cdef float *out = floats_of(joined)
-        self.table.to_floats(rows_of(old, dropped, old.rows), out)
-        if not self.table.to_floats(new, out + old.rows - dropped):
+    def check_end(self, audio):
+        """Check the last samples, which no frame reads."""
+        if not self.ends_well(borrow(audio, 0)):
             raise FloatingPointError
-        return joined
+
+    cdef bint ends_well(self, fs_array audio) noexcept nogil:
+        cdef int64_t frames = self.table.count_frames(self.plan, audio.rows)
+        cdef int64_t unread = (frames - 1) * self.frame_shift + self.offset + self.frame_length if frames else 0
+        cdef float scratch[256]
+        while unread < audio.rows:
+            if not self.table.to_floats(rows_of(audio, unread, min(unread + 256, audio.rows)), scratch):
+                return False
+            unread += 256
+        return True
 
     def fill(self, values, int64_t origin, int64_t frames, int64_t first, out, int64_t row, int64_t count):
         """Write `count` frames from `first` on into `out`, from `row` on.
@@ -160,11 +159,13 @@ cdef class Plan:
             raise ValueError("The output does not fit.")
         if not 0 <= first <= frames - count or (input.bands and frames != input.values.rows):
             raise ValueError("The recording has no such frames.")
-        cdef float *start = floats_of(out) + row * self.width
+        self.run(&input, first, count, floats_of(out) + row * self.width, rows)
+
+    cdef run(self, const fs_frontend_input *input, int64_t first, int64_t count, float *out, int64_t rows):
         cdef void *work = allocate(self.table.work_bytes(self.plan, count))
         cdef bint good
         with nogil:
-            good = self.table.run(self.plan, &input, first, count, start, rows * self.width, work)
+            good = self.table.run(self.plan, input, first, count, out, rows * self.width, work)
             PyMem_RawFree(work)
         if not good:
             raise FloatingPointError
@@ -197,11 +198,58 @@ cdef class Plan:
         return outputs
 
     cdef bint run_whole(self, const Job *job, void *work) noexcept nogil:
-        cdef int64_t frames = job.input.frames, samples = job.input.values.rows
-        cdef int64_t unread = (frames - 1) * self.frame_shift + self.offset + self.frame_length if frames else 0
-        cdef float scratch[256]
-        while unread < samples:
-            if not self.table.to_floats(rows_of(job.input.values, unread, min(unread + 256, samples)), scratch):
-                return False
-            unread += 256
-        return self.table.run(self.plan, &job.input, 0, frames, job.out, frames * self.width, work)
+        cdef int64_t frames = job.input.frames
+        return self.ends_well(job.input.values) and self.table.run(
+            self.plan, &job.input, 0, frames, job.out, frames * self.width, work
+        )
+
+
+cdef class Feed:
+    """The samples of a stream that frames still need. A call that raises leaves it as it was.
+
+    `spread(samples, frames, first, count, origin)` computes a run of frames that is long enough for threads.
+    """
+
+    cdef Plan plan
+    cdef object spread
+    cdef float[::1] room
+    cdef int64_t held, origin, given  # samples in the room; the first one's place in the recording; frames so far
+
+    def __cinit__(self, Plan plan not None, spread):
+        self.plan, self.spread, self.room = plan, spread, empty(1, FLOAT32)
+
+    def push(self, audio):
+        cdef fs_array chunk = borrow(audio, 0)
+        if self.held + chunk.rows > self.room.shape[0]:
+            self.make_room(chunk.rows)
+        if not self.plan.table.to_floats(chunk, &self.room[0] + self.held):
+            raise FloatingPointError
+        cdef int64_t held = self.held + chunk.rows
+        return self.give(held, self.plan.table.count_ready(self.plan.plan, self.origin + held), INT64_MAX)
+
+    def finish(self):
+        cdef int64_t frames = self.plan.table.count_frames(self.plan.plan, self.origin + self.held)
+        return self.give(self.held, frames, frames)
+
+    cdef make_room(self, int64_t samples):
+        cdef int64_t dropped = min(self.plan.table.first_needed(self.plan.plan, self.given) - self.origin, self.held)
+        cdef int64_t kept = self.held - dropped
+        cdef float[::1] room = self.room
+        if kept + samples > room.shape[0]:
+            room = empty(2 * kept + samples + 4096, FLOAT32)
+        memmove(&room[0], &self.room[0] + dropped, kept * sizeof(float))
+        self.room, self.held, self.origin = room, kept, self.origin + dropped
+
+    cdef give(self, int64_t held, int64_t ready, int64_t frames):
+        cdef int64_t count = ready - self.given
+        cdef fs_frontend_input input
+        if count > self.plan.chunk_frames:
+            out = self.spread(self.room.base[:held], frames, self.given, count, self.origin)
+        else:
+            out = self.plan.empty(count)
+            input.values = fs_array(&self.room[0], FS_FLOAT32, held, sizeof(float), sizeof(float))
+            input.bands, input.origin, input.frames = False, self.origin, frames
+            if count:
+                self.plan.run(&input, self.given, count, floats_of(out), count)
+        self.held, self.given = held, ready
+        return out

@@ -23,7 +23,7 @@ def add_deltas(frames: ArrayLike, order: int = 2, window: int = 2) -> Frames:
         raise InputError(f"The frames are {values.dtype} of shape {values.shape}. Give real (frames, values).")
     if values.dtype not in (np.float32, np.float64):
         values = values.astype(np.float32)
-    return compute(_plan(values.shape[1], order, window), values, len(values), None)
+    return compute(_plan(values.shape[1], order, window), None, values, len(values))
 
 
 @lru_cache(maxsize=16)

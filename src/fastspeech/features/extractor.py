@@ -76,22 +76,26 @@ class Extractor(Settings, Estimator):
 
     def transform(self, clips: Iterable[Audio], warps: Warps = None) -> list[Frames]:
         """The features of many clips, on threads."""
-        plan, clips = self._plan(warps), as_clips(clips)
-        arrays = [self._samples_in(clip) for clip in clips]
+        clips = as_clips(clips)
+        return self._transform(clips, slice(0, len(clips)), warps)
+
+    def _transform(self, clips: list[Audio], part: slice, warps: Warps = None) -> list[Frames]:
+        plan, indices = self._plan(warps), range(part.start, part.stop)
+        arrays = [self._samples_in(clip) for clip in clips[part]]
         budget = plan.chunk_frames * plan.frame_shift
 
         def extract(batch: slice) -> list[Frames]:
-            report("Computing features", batch.start, len(clips))
+            report("Computing features", indices[batch.start], len(clips))
             if all(array is not None and len(array) <= budget for array in arrays[batch]):
                 try:
                     return self._extract_all(plan, arrays[batch])
                 except FloatingPointError:
                     pass  # One by one, the bad clip is found and named.
-            return [self._named_call(clips[index], index, warps) for index in range(batch.start, batch.stop)]
+            return [self._named_call(clips[index], index, warps) for index in indices[batch]]
 
         sizes = (budget // _FILES_IN_A_BATCH if array is None else len(array) for array in arrays)
         features = list(chain.from_iterable(map_chunks(extract, _batches(sizes, budget), self.n_jobs)))
-        report("Computing features", len(clips), len(clips))
+        report("Computing features", part.stop, len(clips))
         return features
 
     def filter_bank(self) -> MelFilterBank:
@@ -112,7 +116,7 @@ class Extractor(Settings, Estimator):
             )
         if values.dtype not in (np.float32, np.float64):
             values = values.astype(np.float32)
-        return compute(plan, values, len(values), self.n_jobs)
+        return compute(plan, self.n_jobs, values, len(values))
 
     @property
     def width(self) -> int:

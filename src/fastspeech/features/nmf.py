@@ -10,14 +10,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastspeech._native.nmf import SOLVERS
+from fastspeech._native.threads import spans
 from fastspeech.errors import InputError
-from fastspeech.features.extractor import Extractor
+from fastspeech.features.extractor import Extractor, as_clips
 from fastspeech.features.presets import Preset
 from fastspeech.io.audio import Audio
 from fastspeech.models.checks import as_matrix, require_choice, require_count, require_shape
 from fastspeech.models.nmf import NMF
 
 _MOST_TRAINING_FRAMES = 100_000  # A basis has a few hundred values, so more frames than this change nothing.
+_CLIPS_AT_ONCE = 64
 
 _RAW_ACTIVATIONS: Preset = {"power": 1, "square_root": False, "floor": 0.0, "n_updates": 50, "log": False}
 
@@ -46,12 +48,21 @@ class NMFFeatures(Extractor):
     }
 
     def fit(self, clips: Iterable[Audio], y: object = None) -> Self:
-        """Learn the basis from all the clips' frames."""
+        """Learn the basis from the clips' frames: all of them, or an even sample of many."""
         self._check_settings()
-        bands = self.filter_bank().transform(clips)
-        if not sum(map(len, bands)):
+        bank, clips = self.filter_bank(), as_clips(clips)
+        kept, step, seen = np.empty((0, bank.width), np.float32), 1, 0
+        for batch in spans(len(clips), _CLIPS_AT_ONCE):
+            pieces = [kept]
+            for bands in bank._transform(clips, batch):
+                pieces.append(bands[-seen % step :: step].copy())
+                seen += len(bands)
+            kept = np.concatenate(pieces)
+            while len(kept) > _MOST_TRAINING_FRAMES:
+                kept, step = kept[::2], 2 * step
+        if not seen:
             raise InputError("There is no frame to learn from. Give at least one clip that is longer than a frame.")
-        return self.fit_bands(np.concatenate(bands))
+        return self.fit_bands(kept)
 
     def fit_bands(self, bands: ArrayLike) -> Self:
         """Learn the basis from (frames, bands) mel powers, as `filter_bank()` gives them."""

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
+from threading import Lock
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastspeech._native.frontend import Plan
+from fastspeech._native.frontend import Feed, Plan
 from fastspeech._native.threads import map_chunks, spans
 from fastspeech.errors import InputError
 from fastspeech.io.audio import as_samples
@@ -16,8 +18,6 @@ from fastspeech.io.audio import as_samples
 Frames = NDArray[np.float32]
 
 _SAMPLE_TYPES = frozenset(map(np.dtype, ["float32", "float64", "int16"]))
-_NO_SAMPLES = np.empty(0, np.float32)
-_ENDLESS = 2**62
 
 
 def is_samples(audio: object) -> bool:
@@ -30,7 +30,7 @@ def bad_values(what: str = "The audio") -> InputError:
 
 
 def compute(
-    plan: Plan, values: NDArray[Any], frames: int, n_jobs: int | None, first: int = 0, count: int = -1, origin: int = 0
+    plan: Plan, n_jobs: int | None, values: NDArray[Any], frames: int, first: int = 0, count: int = -1, origin: int = 0
 ) -> Frames:
     """`count` frames, or all, of audio that starts at sample `origin`, or of rows of bands."""
     count = frames if count < 0 else count
@@ -54,10 +54,10 @@ def compute_clip(plan: Plan, samples: NDArray[Any], n_jobs: int | None) -> Frame
     try:
         if frames <= plan.chunk_frames:
             return plan.extract([samples])[0]
-        plan.join(_NO_SAMPLES, 0, samples[-plan.frame_shift :])  # No frame reads the last samples, so check them.
+        plan.check_end(samples)
     except FloatingPointError:
         raise bad_values() from None
-    return compute(plan, samples, frames, n_jobs)
+    return compute(plan, n_jobs, samples, frames)
 
 
 def joined(blocks: Iterable[Frames], plan: Plan) -> Frames:
@@ -71,42 +71,36 @@ def joined(blocks: Iterable[Frames], plan: Plan) -> Frames:
 
 
 class Stream:
-    """Features of audio that comes in chunks: bit for bit those of one call. It keeps only the last few frames' samples.
+    """Features of audio that comes in chunks: bit for bit those of one call, in constant memory.
 
-    One thread at a time may use a stream; an extractor gives any number of them.
+    Calls on one stream take turns; an extractor gives any number of streams.
     """
 
-    __slots__ = ("_finished", "_given", "_n_jobs", "_origin", "_plan", "_sample_rate", "_samples")
+    __slots__ = ("_feed", "_finished", "_sample_rate", "_turn")
 
     def __init__(self, plan: Plan, sample_rate: int, n_jobs: int | None) -> None:
-        self._plan, self._sample_rate, self._n_jobs = plan, sample_rate, n_jobs
-        self._samples: NDArray[np.float32] = _NO_SAMPLES
-        self._origin = self._given = 0
-        self._finished = False
+        self._feed, self._sample_rate = Feed(plan, partial(compute, plan, n_jobs)), sample_rate
+        self._finished, self._turn = False, Lock()
 
     def push(self, chunk: ArrayLike) -> Frames:
         """Take the next samples, and return the frames that they complete. A refused chunk changes nothing."""
-        if self._finished:
-            raise InputError("This stream has finished. Call stream() for a new one.")
-        plan = self._plan
         audio: Any = chunk if is_samples(chunk) else self._converted(chunk)
-        dropped = min(plan.first_needed(self._given) - self._origin, len(self._samples))
-        try:
-            samples = plan.join(self._samples, dropped, audio)
-        except FloatingPointError:
-            raise bad_values() from None
-        origin = self._origin + dropped
-        ready = plan.count_ready(origin + len(samples))
-        frames = compute(plan, samples, _ENDLESS, self._n_jobs, self._given, ready - self._given, origin)
-        self._samples, self._origin, self._given = samples, origin, ready
-        return frames
+        with self._turn:
+            if self._finished:
+                raise InputError("This stream has finished. Call stream() for a new one.")
+            try:
+                return self._feed.push(audio)
+            except FloatingPointError:
+                raise bad_values() from None
 
     def finish(self) -> Frames:
         """The frames that were waiting for more audio."""
-        total = self._plan.count_frames(self._origin + len(self._samples))
-        frames = compute(self._plan, self._samples, total, self._n_jobs, self._given, total - self._given, self._origin)
-        self._given, self._finished = total, True
-        return frames
+        with self._turn:
+            self._finished = True
+            try:
+                return self._feed.finish()
+            except FloatingPointError:
+                raise bad_values() from None
 
     def _converted(self, chunk: Any) -> NDArray[np.float32]:
         if isinstance(chunk, tuple) and len(chunk) == 2 and np.ndim(chunk[0]) and chunk[1] != self._sample_rate:
