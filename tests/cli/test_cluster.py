@@ -60,6 +60,20 @@ def test_features_equal_the_local_ones(client, paths):
     assert contents("there") == contents("here")
 
 
+@pytest.mark.parametrize(
+    "command", ["recognize words.model digits/train", "segment segmenter.model syllables/test -o {}"]
+)
+def test_labels_equal_the_local_ones(client, demo_run, tmp_path, monkeypatch, command):
+    monkeypatch.chdir(demo_run[0])
+    before = tasks_done(client)
+    here = CliRunner().invoke(main, command.format(tmp_path / "here"))
+    there = CliRunner().invoke(main, f"{command.format(tmp_path / 'there')} --scheduler {client.scheduler.address}")
+    assert (here.exit_code, there.exit_code) == (0, 0)
+    assert tasks_done(client) > before
+    assert len(here.stdout.splitlines()) > 10
+    assert (there.stdout, contents(tmp_path / "there")) == (here.stdout, contents(tmp_path / "here"))
+
+
 def test_statistics_add_in_the_same_order(client):
     batches = list(np.random.default_rng(0).normal(size=(20, 50, 3)).astype(np.float32))
     work, before = partial(np.sum, axis=0), tasks_done(client)
