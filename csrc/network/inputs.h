@@ -19,10 +19,12 @@ static void crop(const float *table, fs_network_crop crop, float *restrict out) 
         double position = crop.first_row + row * crop.row_step;
         const float *above = table + (ptrdiff_t)position * BANDS, *below = above + BANDS;
         float down = (float)(position - (double)(ptrdiff_t)position);
+        const float *flutter = crop.flutter + (((ptrdiff_t)crop.first_row + row) % crop.flutter_rows) * BANDS;
         for (int band = 0; band < BANDS; band++) spectrum[band] = above[band] + down * (below[band] - above[band]);
         for (int band = 0; band < BANDS; band++) {
             float left = spectrum[lefts[band]], value = left + shares[band] * (spectrum[lefts[band] + 1] - left);
-            out[band] = (value > crop.floors[band] ? value : crop.floors[band]) + crop.offsets[band];
+            float noise = crop.floors[band] + flutter[band];
+            out[band] = (value > noise ? value : noise) + crop.offsets[band];
         }
     }
 }

@@ -46,6 +46,8 @@ typedef struct {
     int rows;
     const float *sources; /* where each band is read */
     const float *floors, *offsets;
+    const float *flutter; /* rows that are added to the floors in turn, so that they vary as noise does */
+    ptrdiff_t flutter_rows;
 } fs_network_crop;
 
 typedef struct {

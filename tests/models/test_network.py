@@ -94,8 +94,9 @@ def test_crops_interpolate(simd, rows, first, step):
     table, bands = random.standard_normal((30, width), np.float32), random.standard_normal((1, 3, width), np.float32)
     bands[0, 0] = random.uniform(0, width - 1.01, width)
     read = map_coordinates(table, np.meshgrid(first + step * np.arange(rows), bands[0, 0], indexing="ij"), order=1)
-    found = crops(table, np.array([first]), np.array([step]), np.array([rows], np.int32), bands)
-    np.testing.assert_allclose(found, np.maximum(read, bands[0, 1]) + bands[0, 2], atol=1e-5)
+    found = crops(table, np.array([first]), np.array([step]), np.array([rows], np.int32), bands, table[:4])
+    floors = bands[0, 1] + table[(int(first) + np.arange(rows)) % 4]
+    np.testing.assert_allclose(found, np.maximum(read, floors) + bands[0, 2], atol=1e-5)
 
 
 @given(st.lists(st.integers(1, 9), min_size=1, max_size=3))
@@ -132,7 +133,7 @@ def test_bindings_refuse_what_does_not_fit():
     spectra = np.zeros((5, BANDS), np.float32)
     for first in (-1, 3.5, np.nan):
         with pytest.raises(ValueError, match="outside"):
-            crops(spectra, np.array([first], float), np.ones(1), np.array([2], np.int32), np.zeros((1, 3, BANDS), "f"))
+            crops(spectra, np.array([first], float), np.ones(1), np.array([2], np.int32), spectra[None, :3], spectra)
     for bad, lengths in [(spectra, [2]), (spectra[:4], [3, -1]), (batch.frames[:4], [2])]:
         with pytest.raises(ValueError, match="agree"):
             describe(bad, np.array(lengths, np.int32))

@@ -37,6 +37,11 @@ class Training:
     def work(self) -> None: ...
 
 def crops(
-    frames: _Floats, first_rows: NDArray[np.float64], row_steps: NDArray[np.float64], rows: _Ints, bands: _Floats
+    frames: _Floats,
+    first_rows: NDArray[np.float64],
+    row_steps: NDArray[np.float64],
+    rows: _Ints,
+    bands: _Floats,
+    flutter: _Floats,
 ) -> _Floats: ...
 def describe(spectra: _Floats, lengths: _Ints) -> _Floats: ...

@@ -51,6 +51,8 @@ cdef extern from "network/network.h" nogil:
         const float *sources
         const float *floors
         const float *offsets
+        const float *flutter
+        Py_ssize_t flutter_rows
 
     ctypedef struct fs_network_kernels:
         size_t (*workspace_bytes)(const fs_network *, int) noexcept nogil
@@ -226,7 +228,7 @@ cdef class Training:
 
 def crops(const float[:, ::1] frames not None, const double[::1] first_rows not None,
           const double[::1] row_steps not None, const int32_t[::1] rows not None,
-          const float[:, :, ::1] bands not None):
+          const float[:, :, ::1] bands not None, const float[:, ::1] flutter not None):
     """Pieces of `frames`, one after another. `bands` is (pieces, 3, columns): sources, floors and offsets."""
     cdef const fs_network_kernels *run = table()
     cdef Py_ssize_t piece, column, total = 0, count = rows.shape[0], width = frames.shape[1]
@@ -234,6 +236,8 @@ def crops(const float[:, ::1] frames not None, const double[::1] first_rows not 
         raise ValueError("The pieces' arrays differ in length.")
     if bands.shape[1] != 3 or bands.shape[2] != width or width != FS_NETWORK_BANDS:
         raise ValueError("The bands do not agree with the frames.")
+    if flutter.shape[0] < 1 or flutter.shape[1] != width:
+        raise ValueError("The flutter does not agree with the frames.")
     for piece in range(count):
         if not (rows[piece] > 0 and first_rows[piece] >= 0 and row_steps[piece] >= 0
                 and first_rows[piece] + (rows[piece] - 1) * row_steps[piece] < frames.shape[0] - 1.001):
@@ -245,6 +249,7 @@ def crops(const float[:, ::1] frames not None, const double[::1] first_rows not 
     pieces = np.empty((total, width), np.float32)
     cdef float[:, ::1] out = pieces
     cdef fs_network_crop crop
+    crop.flutter, crop.flutter_rows = &flutter[0, 0], flutter.shape[0]
     with nogil:
         total = 0
         for piece in range(count):

@@ -19,11 +19,9 @@ from fastspeech.tasks.segmentation.examples import Example
 from fastspeech.tasks.segmentation.lessons import PHASES, PLACES
 from fastspeech.tasks.segmentation.order import Chain, LabelOrder
 
-PRIOR_WEIGHT = 0.5
-ORDER_WEIGHT = 1.0
+PRIOR_WEIGHT = 0.4
 BOUNDARY_WEIGHT = 2.0
-DURATION_WEIGHT = 1.0
-ENTRY_BONUS = 3.5
+ENTRY_BONUS = 2.5
 LONGEST_CHAIN = 8
 _LAG_FRAMES = 300
 
@@ -97,11 +95,11 @@ class NetworkRecipe(Estimator):
                 closing,
             ]
             spare = max(order.typical_[label] / FRAME_SHIFT - count, 1) / (count - 1)
-            stay, leave = DURATION_WEIGHT * np.log([spare / (1 + spare), 1 / (1 + spare)])
+            stay, leave = np.log([spare / (1 + spare), 1 / (1 + spare)])
             chains.append(Chain(columns, [-np.inf] + [stay] * (count - 1), [0] + [leave] * (count - 1)))
         labels = order.units_.repeat([len(chains[unit].columns) for unit in order.units_])
         return [
-            _Search(order.graph(chains, ORDER_WEIGHT, ENTRY_BONUS, repeating), labels)
+            _Search(order.graph(chains, 1.0, ENTRY_BONUS, repeating), labels)
             for repeating in (False, True)[: 1 + order.shaped_]
         ]
 

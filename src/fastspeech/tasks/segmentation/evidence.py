@@ -18,6 +18,7 @@ from fastspeech.models.checks import random_generator, require_shape
 from fastspeech.models.estimator import Estimator
 from fastspeech.models.network import PARTS, FrameNetwork
 from fastspeech.tasks.corpus import map_files
+from fastspeech.tasks.scoring import SILENCES
 from fastspeech.tasks.segmentation import examples, lessons
 from fastspeech.tasks.segmentation.blocks import Block, feature_blocks, with_context
 from fastspeech.tasks.segmentation.lessons import PHASES, PLACES, SPECTRA_PER_FRAME, Lessons, Piece
@@ -64,7 +65,7 @@ class PhoneEvidence(Estimator):
         cut = partial(_pieces, bank, {label: index for index, label in enumerate(labels)}, self.n_jobs)
         chosen = examples.within_budget(given, budget * FRAME_SHIFT, random)
         pieces = [piece for each in map_files(cut, chosen, self.n_jobs, "Computing features") for piece in each]
-        supply = Lessons(pieces, random)
+        supply = Lessons(pieces, np.array([label in SILENCES for label in labels]), random)
         counts = np.bincount(
             supply.classes(np.arange(0.5, len(supply.table), dtype=np.float64)), minlength=PHASES * len(labels)
         )
@@ -78,8 +79,10 @@ class PhoneEvidence(Estimator):
 
     def blocks(self, audio: Audio) -> Iterator[Block]:
         """The rows of a recording of any length, in blocks."""
-        spectra = lessons.centred(_spectra(self.bank_, audio, self.n_jobs))
-        for (rows, seconds), own in with_context(spectra, SPECTRA_PER_FRAME * (self.network_.reach + LAG)):
+        mean, margin = None, SPECTRA_PER_FRAME * (self.network_.reach + LAG)
+        for (rows, seconds), own in _spectra(self.bank_, audio, self.n_jobs, margin):
+            mean = lessons.speech_mean(rows[own], mean)
+            rows += lessons.centring(mean)
             inputs = describe(rows, np.array([len(rows) // SPECTRA_PER_FRAME], np.int32))
             outputs = self.network_.predict(inputs, self.n_jobs)
             yield Block(outputs[own.start // SPECTRA_PER_FRAME : own.stop // SPECTRA_PER_FRAME], seconds)
@@ -115,16 +118,18 @@ def place_boundaries(rows: NDArray[np.float32], frames: NDArray[np.intp]) -> NDA
     return ((weights * places).sum(axis=1) / weights.sum(axis=1) + 0.5) * (FRAME_SHIFT / PLACES)
 
 
-def _spectra(bank: MelFilterBank, audio: Audio, n_jobs: int | None) -> Iterator[Block]:
-    """Log spectra, relative to each block's loud frames. Spectrum `i` is centred on `i + 0.5` shifts."""
+def _spectra(bank: MelFilterBank, audio: Audio, n_jobs: int | None, margin: int = 0) -> Iterator[tuple[Block, slice]]:
+    """Log spectra relative to each block's loud ones, with up to `margin` of the neighbours' on the same scale, or a
+    change of scale would pass for a boundary; and the place of its own. Spectrum `i` is centred on `i + 0.5` shifts."""
     level = loudest = 0.0
-    for (rows, seconds), own in with_context(feature_blocks(bank, audio, n_jobs), 1):
-        # A window of three shifts is centred one shift late, so each block starts with the spectrum before it.
-        count = own.stop - own.start
+    for (rows, seconds), own in with_context(feature_blocks(bank, audio, n_jobs), margin + 1):
+        before, count = min(own.start, margin), own.stop - own.start
+        after = min(len(rows) - own.stop, margin) // SPECTRA_PER_FRAME * SPECTRA_PER_FRAME
         if own.stop == len(rows):
-            count = max(count + 2 + count % 2, SPECTRA_PER_FRAME)
-        powers = rows.take(np.arange(own.start - 1, own.start - 1 + count), axis=0, mode="clip")
-        totals = powers.sum(axis=1)
+            count += 2 + count % 2
+        # A window of three shifts is centred one shift late, so everything starts a spectrum earlier.
+        powers = rows.take(np.arange(own.start - before, own.start + count + after) - 1, axis=0, mode="clip")
+        totals = np.einsum("ij->i", powers[before : before + count])
         own_level = _level(totals)
         if count >= _LONG_PAUSE and own_level <= _STEADY_RATIO * np.partition(totals, count // 10)[count // 10]:
             level = level if loudest else own_level / _PAUSE_LEVEL
@@ -133,7 +138,7 @@ def _spectra(bank: MelFilterBank, audio: Audio, n_jobs: int | None) -> Iterator[
             level = max(own_level, _FAINTEST_LEVEL * loudest)
         powers *= 1 / max(level, 1e-25)
         powers += _FLOOR
-        yield Block(np.log(powers, out=powers), seconds)
+        yield Block(np.log(powers, out=powers), seconds), slice(before, before + count)
 
 
 def _level(powers: NDArray[np.float32]) -> float:
@@ -147,7 +152,7 @@ def _pieces(bank: MelFilterBank, numbers: dict[str, int], n_jobs: int | None, ex
     audio, tier, source = example
     edges, labels = examples.edges_of(tier) / _SPECTRUM_SHIFT, np.array([numbers[label] for label in tier.labels])
     pieces, origin, seconds = [], 0, 0.0
-    for block in _spectra(bank, audio, n_jobs):
+    for block, _ in _spectra(bank, audio, n_jobs):
         # Only what the tier covers is learned from.
         first, stop = (max(round(time / _SPECTRUM_SHIFT) - origin, 0) for time in (tier.start, tier.end))
         if len(kept := block.rows[first:stop]):

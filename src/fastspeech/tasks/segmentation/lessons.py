@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from itertools import chain, repeat
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastspeech._native.network import crops, describe
+from fastspeech._native.network import BANDS, crops, describe
 from fastspeech.models.network import Batch
-from fastspeech.tasks.segmentation.blocks import Block
 
 # A frame is two spectra. It has one of three classes for each label, and four places where a boundary may lie.
 SPECTRA_PER_FRAME = 2
@@ -28,6 +27,9 @@ PACE_CHANGE = 0.3
 BAND_SHIFT = 1.0
 COLOURING = 0.7
 NOISY_SHARE = 0.2
+NOISE_FLUTTER = 0.5
+LOUDEST_NOISE = -5.0
+GATED_SHARE = 0.15
 NARROW_SHARE = 0.1
 MEAN_SHARE = 0.3
 LOUD = -5.0
@@ -47,14 +49,6 @@ def centring(means: NDArray[np.float32]) -> NDArray[np.float32]:
     return 7.0 - MEAN_SHARE * (means - USUAL_MEAN)
 
 
-def centred(blocks: Iterable[Block]) -> Iterator[Block]:
-    """One recording's spectra on the scale that the lessons have."""
-    mean = None
-    for spectra, seconds in blocks:
-        mean = speech_mean(spectra, mean)
-        yield Block(spectra + centring(mean), seconds)
-
-
 class Piece(NamedTuple):
     """A stretch of speech. Spectrum `i` spans `i` to `i + 1` on the scale of `edges`."""
 
@@ -64,10 +58,11 @@ class Piece(NamedTuple):
 
 
 class Lessons:
-    """An endless, seeded supply of training batches. All pieces lie on one time line."""
+    """An endless, seeded supply of training batches. All pieces lie on one time line. `silent` is by label."""
 
-    def __init__(self, pieces: Sequence[Piece], random: np.random.Generator) -> None:
-        self.random = random
+    def __init__(self, pieces: Sequence[Piece], silent: NDArray[np.bool_], random: np.random.Generator) -> None:
+        self.silent, self.random = silent, random
+        self.flutter = NOISE_FLUTTER * random.standard_normal((1000, BANDS), np.float32)
         self.sizes = np.array([len(piece.spectra) for piece in pieces])
         self.origins = np.cumsum(self.sizes) - self.sizes
         self.means = np.array([speech_mean(piece.spectra) for piece in pieces])
@@ -127,7 +122,7 @@ class Lessons:
         curves = np.cos(np.arange(4)[:, None] * np.pi * (band + 0.5) / width)
         colour, noise = (self.random.standard_normal((2, count, len(curves), 1)) * curves).sum(axis=2)
         noisy = self.random.random((count, 1)) < NOISY_SHARE
-        floors = np.where(noisy, self.random.uniform(-11, -6, (count, 1)) + noise, -100)
+        floors = np.where(noisy, self.random.uniform(-11, LOUDEST_NOISE, (count, 1)) + noise, -100)
         offsets = COLOURING * colour + centring(np.maximum(self.means[chosen], floors))
         # A band that a lower sample rate has emptied: raised above all speech, and then lowered to nothing.
         narrow = self.random.random((count, 1)) < NARROW_SHARE
@@ -143,7 +138,7 @@ class Lessons:
         lengths: NDArray[np.int32],
         bands: NDArray[np.float32],
     ) -> Batch:
-        spectra = crops(self.table, first_rows, paces, lengths * np.int32(SPECTRA_PER_FRAME), bands)
+        spectra = crops(self.table, first_rows, paces, lengths * np.int32(SPECTRA_PER_FRAME), bands, self.flutter)
         pace = paces.repeat(lengths)
         frame = np.arange(len(pace)) - (np.cumsum(lengths) - lengths).repeat(lengths)
         centres = first_rows.repeat(lengths) + 0.5 + (frame * SPECTRA_PER_FRAME + 0.5) * pace
@@ -151,4 +146,10 @@ class Lessons:
         segments = np.searchsorted(self.first_rows, centres, "right")[:, None] - 1
         distances = np.minimum(abs(places - self.starts[segments]), abs(places - self.ends[segments]))
         nearness = np.exp(-0.5 * np.minimum(distances / BOUNDARY_SPREAD, 8) ** 2).astype(np.float32)
+        # Editors and noise gates leave pauses that fall, some way from the speech, far under the room's noise.
+        draws = self.random.uniform([0, 4, 3], [1, 40, 14], (len(lengths), 3)).astype(np.float32)
+        chances, margins, depths = draws.repeat(lengths, axis=0).T
+        gated = (chances < GATED_SHARE) & (distances[:, 0] > margins) & self.silent[self.labels[segments[:, 0]]]
+        frames = spectra.reshape(len(pace), -1)
+        frames[gated] = np.maximum(frames[gated] - depths[gated, None], -9)
         return Batch(describe(spectra, lengths), lengths, self.classes(centres), nearness)

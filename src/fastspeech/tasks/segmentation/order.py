@@ -23,7 +23,7 @@ LONGEST_ONLY_SHAPE = 6
 LONGEST_OF_SEVERAL_SHAPES = 3
 # A recording this much longer than any in training may hold the shape many times.
 REPEATING_LENGTH = 1.25
-REPEAT_PROBABILITY = 1e-4
+REPEAT_PROBABILITY = 1e-15  # Neighbouring frames say much the same, so a real repeat earns far more.
 NO_SPEECH_PROBABILITY = 1e-6
 MAX_UNITS = 8000
 
