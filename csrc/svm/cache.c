@@ -48,8 +48,9 @@ float *cache_claim(row_cache *cache, int member) {
         int64_t earliest = INT64_MAX;
         for (int slot = 0; slot < cache->slots; slot++)
             if (cache->last_used[slot] < earliest) earliest = cache->last_used[slot];
+        int64_t old = earliest + (cache->clock - earliest) / 16;
         for (int slot = 0; slot < cache->slots; slot++)
-            if (cache->last_used[slot] <= earliest + (cache->clock - earliest) / 16) cache_release(cache, cache->member_of[slot]);
+            if (cache->last_used[slot] <= old) cache_release(cache, cache->member_of[slot]);
     }
     int slot = cache->vacant ? cache->vacancies[--cache->vacant] : cache->opened++;
     cache->slot_of[member] = slot;

@@ -29,7 +29,9 @@ void cache_widen(row_cache *, int kept, int size);
 float *cache_claim(row_cache *, int member);
 void cache_release(row_cache *, int member);
 
-static inline float *cache_slot(const row_cache *cache, int slot) { return cache->memory + (size_t)slot * cache->stride; }
+static inline float *cache_slot(const row_cache *cache, int slot) {
+    return cache->memory + (size_t)slot * cache->stride;
+}
 
 /* NULL if the member has no row. */
 static inline float *cache_find(row_cache *cache, int member) {

@@ -54,7 +54,8 @@ FS_INLINE void meet_tile(kernel_form form, int count, int dimensions, const floa
     vf sums[GROUP][TILE_VECTORS];
     FS_UNROLL for (int r = 0; r < count; r++) EACH_VECTOR(v) {
         sums[r][v] = (vf){0};
-        if (form == RBF_BY_PRODUCTS) sums[r][v] = columns[dimensions * TILE_VECTORS + v] + points[dimensions * TILE + r];
+        if (form == RBF_BY_PRODUCTS)
+            sums[r][v] = columns[dimensions * TILE_VECTORS + v] + points[dimensions * TILE + r];
     }
     for (ptrdiff_t k = 0; k < dimensions; k++) {
         FS_UNROLL for (int r = 0; r < count; r++) {
@@ -80,7 +81,8 @@ FS_INLINE void meet_tile_in_form(const fs_svm_kernel *kernel, int count, const f
     int part = smaller(count, FS_REGISTERS / 8), dimensions = kernel->dimensions;
     if (kernel->linear) meet_tile(LINEAR, count, dimensions, points, tile, out, at);
     else if (!kernel->spread_out) meet_tile(RBF_BY_PRODUCTS, count, dimensions, points, tile, out, at);
-    else for (int r = 0; r < count; r += part) meet_tile(RBF_BY_DIFFERENCES, part, dimensions, points + r, tile, out + r, at);
+    else for (int r = 0; r < count; r += part)
+        meet_tile(RBF_BY_DIFFERENCES, part, dimensions, points + r, tile, out + r, at);
 }
 
 void kernel_rows(const fs_svm_kernel *kernel, const float *tile, int count, const float *tiles, int start, int stop,
@@ -99,7 +101,6 @@ void kernel_block(const fs_svm_kernel *kernel, const float *tiles, int count, co
         meet_tile_in_form(kernel, GROUP, tiles + packed_at(p, kernel->dimensions), tile, rows, (size_t)p * TILE);
 }
 
-typedef double vd __attribute__((vector_size(4 * FS_LANES), may_alias));
 typedef uint64_t vq __attribute__((vector_size(4 * FS_LANES)));
 enum { DOUBLE_VECTORS = 2 * TILE_VECTORS };
 
@@ -117,7 +118,8 @@ FS_INLINE vd vd_exp(vd x) {
 void pack_precisely(const fs_svm_kernel *kernel, fs_svm_rows rows, const int32_t *chosen, int count, double *tile) {
     for (int lane = 0; lane < TILE; lane++) {
         size_t at = (size_t)chosen[smaller(lane, count - 1)] * kernel->dimensions;
-        for (int k = 0; k < kernel->dimensions; k++) tile[k * TILE + lane] = coordinate(rows, at + k) - kernel->centre[k];
+        for (int k = 0; k < kernel->dimensions; k++)
+            tile[k * TILE + lane] = coordinate(rows, at + k) - kernel->centre[k];
     }
 }
 

@@ -13,9 +13,26 @@ enum { GROUP = 4, BLOCK = 4608 / TILE };
 
 #define EACH_VECTOR(v) FS_UNROLL for (int v = 0; v < TILE_VECTORS; v++)
 
+typedef double vd __attribute__((vector_size(4 * FS_LANES), may_alias));
+enum { DOUBLE_LANES = FS_LANES / 2 };
+
+FS_INLINE vd vd_load(const double *from) {
+    vd x;
+    memcpy(&x, from, sizeof x);
+    return x;
+}
+
+FS_INLINE double vd_sum(vd x) {
+    FS_UNROLL for (int half = DOUBLE_LANES / 2; half; half /= 2)
+        FS_UNROLL for (int lane = 0; lane < half; lane++) x[lane] += x[lane + half];
+    return x[0];
+}
+
 FS_INLINE int smaller(int a, int b) { return a < b ? a : b; }
 static inline int whole_tiles(int points) { return (points + TILE - 1) / TILE * TILE; }
-static inline size_t packed_floats(int points, int dimensions) { return (size_t)whole_tiles(points) * (dimensions + 1); }
+static inline size_t packed_floats(int points, int dimensions) {
+    return (size_t)whole_tiles(points) * (dimensions + 1);
+}
 
 /* Where a point's first coordinate is; the others follow TILE apart. */
 static inline size_t packed_at(int point, int dimensions) {
@@ -28,6 +45,20 @@ static inline void copy_point(int dimensions, const float *from, float *to) {
 
 static inline double coordinate(fs_svm_rows rows, size_t at) {
     return rows.is_double ? ((const double *)rows.data)[at] : ((const float *)rows.data)[at];
+}
+
+FS_INLINE vd coordinates(fs_svm_rows rows, size_t at) {
+    if (rows.is_double) return vd_load((const double *)rows.data + at);
+    vd x = {0};
+    FS_UNROLL for (int lane = 0; lane < DOUBLE_LANES; lane++) x[lane] = ((const float *)rows.data)[at + lane];
+    return x;
+}
+
+/* Points are taken in a shuffled order, which the processor cannot foresee. */
+FS_INLINE void prefetch_row(fs_svm_rows rows, int row, int dimensions) {
+    const char *start = (const char *)rows.data + ((size_t)row * dimensions << (2 + rows.is_double));
+    __builtin_prefetch(start);
+    __builtin_prefetch(start + ((size_t)smaller(dimensions - 1, 16) << (2 + rows.is_double)));
 }
 
 #define pack_tile FS_TARGETED(fs_svm_pack_tile)

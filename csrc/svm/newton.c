@@ -1,80 +1,13 @@
-/* Steps of two points zigzag when the kernel matrix is nearly singular, as with the linear kernel or a large C. A Newton
- * step on the free points crosses such a valley at once. */
-#include <math.h>
-
+/* Steps of two points zigzag when the kernel matrix is nearly singular, as with the linear kernel or a large C. A
+ * Newton step on the free points crosses such a valley at once. */
+#include "svm/cholesky.h"
 #include "svm/working_set.h"
-
-/* The upper Cholesky factor of the free members' kernel matrix. A member that is pinned has a row and column of zeros. */
-typedef struct {
-    int size;
-    double *values;
-} factor;
-
-static double *row_in(factor f, int row) { return f.values + (size_t)row * f.size; }
-
-/* Returns 0 if the matrix is not positive definite. */
-static int factorise(factor f) {
-    for (int i = 0; i < f.size; i++) {
-        double *restrict row = row_in(f, i);
-        int k = 0;
-        for (; k + 4 <= i; k += 4) {
-            const double *a = row_in(f, k), *b = a + f.size, *c = b + f.size, *d = c + f.size;
-            for (int j = i; j < f.size; j++) row[j] -= (a[i] * a[j] + b[i] * b[j]) + (c[i] * c[j] + d[i] * d[j]);
-        }
-        for (; k < i; k++)
-            for (int j = i; j < f.size; j++) row[j] -= row_in(f, k)[i] * row_in(f, k)[j];
-        if (!(row[i] > 0)) return 0;
-        double scale = 1 / sqrt(row[i]);
-        for (int j = i; j < f.size; j++) row[j] *= scale;
-    }
-    return 1;
-}
-
-static double dot(const double *a, const double *b, int count) {
-    double sums[8] = {0}, sum = 0;
-    int at = 0;
-    for (; at + 8 <= count; at += 8)
-        for (int way = 0; way < 8; way++) sums[way] += a[at + way] * b[at + way];
-    for (; at < count; at++) sum += a[at] * b[at];
-    return sum + (((sums[0] + sums[4]) + (sums[1] + sums[5])) + ((sums[2] + sums[6]) + (sums[3] + sums[7])));
-}
-
-/* The step that levels `residuals` and keeps the sum of the coefficients. `ones` is for workings. */
-static void solve(factor f, const double *residuals, double *restrict step, double *restrict ones) {
-    for (int i = 0; i < f.size; i++) step[i] = residuals[i], ones[i] = 1;
-    for (int i = 0; i < f.size; i++) {
-        const double *row = row_in(f, i), inverse = row[i] > 0 ? 1 / row[i] : 0;
-        double s = step[i] *= inverse, o = ones[i] *= inverse;
-        for (int j = i + 1; j < f.size; j++) step[j] -= s * row[j], ones[j] -= o * row[j];
-    }
-    double level = dot(step, ones, f.size) / dot(ones, ones, f.size);
-    for (int i = f.size - 1; i >= 0; i--) {
-        const double *row = row_in(f, i), inverse = row[i] > 0 ? 1 / row[i] : 0;
-        step[i] = (step[i] - level * ones[i] - dot(row + i + 1, step + i + 1, f.size - i - 1)) * inverse;
-    }
-}
-
-/* Takes a member out of the factor, by rotating its row into the later ones. */
-static void pin(factor f, int pinned) {
-    double *restrict spare = row_in(f, pinned);
-    for (int i = 0; i < pinned; i++) row_in(f, i)[pinned] = 0;
-    for (int i = pinned + 1; i < f.size; i++) {
-        double *restrict row = row_in(f, i);
-        if (row[i] == 0) continue;
-        double inverse = 1 / sqrt(row[i] * row[i] + spare[i] * spare[i]), cosine = row[i] * inverse, sine = spare[i] * inverse;
-        for (int j = i; j < f.size; j++) {
-            double rotated = cosine * row[j] + sine * spare[j];
-            spare[j] = cosine * spare[j] - sine * row[j];
-            row[j] = rotated;
-        }
-    }
-    memset(spare, 0, sizeof *spare * f.size);
-}
 
 /* Packs a tile of members in double precision: `members[first...]`, or if that is NULL, those numbered from `first`. */
 static double *pack_members(working_set *set, const int32_t *members, int first, int count) {
     int32_t rows[TILE];
-    for (int lane = 0; lane < count; lane++) rows[lane] = point_at(set, members ? members[first + lane] : first + lane)->row;
+    for (int lane = 0; lane < count; lane++)
+        rows[lane] = point_at(set, members ? members[first + lane] : first + lane)->row;
     pack_precisely(&set->kernel, set->problem->rows, rows, count, (double *)set->scratch);
     return (double *)set->scratch;
 }
@@ -91,6 +24,7 @@ static void gather_kernel(working_set *set, const int32_t *members, factor f) {
             kernel_precisely(&set->kernel, set->problem->rows, point_at(set, members[i])->row, tile, values);
             memcpy(row_in(f, i) + first, values, count * sizeof *values);
         }
+        if (spend(set, 4.0 * TILE * first * (set->kernel.dimensions + 16))) return;
     }
 }
 
@@ -102,6 +36,7 @@ static void update_residuals(working_set *set, const int32_t *members, const dou
     for (int first = 0; first < set->size && set->stubborn; first += TILE) {
         double values[TILE], sums[TILE] = {0}, *tile = pack_members(set, NULL, first, smaller(TILE, set->size - first));
         for (int i = 0; i < count; i++) {
+            if (changes[i] == 0) continue;
             kernel_precisely(&set->kernel, set->problem->rows, point_at(set, members[i])->row, tile, values);
             for (int lane = 0; lane < TILE; lane++) sums[lane] += changes[i] * values[lane];
         }
@@ -110,46 +45,83 @@ static void update_residuals(working_set *set, const int32_t *members, const dou
     }
 }
 
-double take_newton_step(working_set *set, double budget) {
-    int32_t *members = set->fillers;
+/* Lists the free members, then up to `guests` of those at a bound that most want to leave it. */
+static int choose_members(working_set *set, int guests, int32_t *members) {
     int count = 0;
+    double sum = 0;
     for (int member = 0; member < set->size; member++)
-        if (is_free(set, member)) members[count++] = member;
-    factor f = {count, set->newton_space};
-    double *residuals = row_in(f, count), *step = residuals + count, *ones = step + count, *changes = ones + count;
+        if (is_free(set, member)) members[count++] = member, sum += set->residuals[member];
+    if (!guests) return count;
 
-    /* The ridge outweighs the kernel values' rounding. It only shortens the step. */
-    int factorised = 0;
-    for (double ridge = set->stubborn ? 1e-13 : 1e-6; !factorised; ridge *= 30) {
-        if (ridge > 1e-2) return budget;
-        gather_kernel(set, members, f);
-        for (int i = 0; i < count; i++) row_in(f, i)[i] += ridge * row_in(f, i)[i] + 1e-30;
-        factorised = factorise(f);
+    const vf *residuals = (vf *)set->residuals, *rise_bars = (vf *)set->rise_bars, *fall_bars = (vf *)set->fall_bars;
+    vf *urges = (vf *)set->holes;
+    float level = count ? (float)(sum / count) : 0;
+    EACH_MEMBER_VECTOR(set, at, v) {
+        vf urge = vf_max(residuals[at] - level - rise_bars[at], level - residuals[at] - fall_bars[at]);
+        urges[at] = (vf)((vi)urge & (rise_bars[at] + fall_bars[at] > 0));
     }
-    for (int i = 0; i < count; i++) residuals[i] = set->residuals[members[i]], changes[i] = -point_at(set, members[i])->beta;
+    for (; guests > 0; guests--) {
+        search s = start_search(set->size);
+        EACH_MEMBER_VECTOR(set, at, v) consider(&s, v, urges[at]);
+        int member = winner(&s);
+        if (!(urges[member / FS_LANES][member % FS_LANES] > 0)) break;
+        urges[member / FS_LANES][member % FS_LANES] = 0;
+        members[count++] = member;
+    }
+    return count;
+}
+
+/* The ridge outweighs the kernel values' rounding. It only shortens the step. */
+static int factorise_kernel(working_set *set, const int32_t *members, factor f) {
+    for (double ridge = set->stubborn ? 1e-13 : 1e-6; ridge < 1e-2 && !set->abandoned; ridge *= 30) {
+        gather_kernel(set, members, f);
+        for (int i = 0; i < f.size; i++) row_in(f, i)[i] += ridge * row_in(f, i)[i] + 1e-30;
+        if (factorise(f)) return 1;
+    }
+    return 0;
+}
+
+/* Follows `step` until a member meets a bound, and pins all that cannot go on. Returns the share that was taken. */
+static double advance(working_set *set, const int32_t *members, factor f, double *step) {
+    double share = 1, imbalance = 0;
+    int moving = 0, blocker = -1;
+    for (int i = 0; i < f.size; i++) imbalance += step[i], moving += f.inverses[i] != 0;
+    if (moving < 2 || !isfinite(imbalance)) return 1;
+    for (int i = 0; i < f.size; i++) {
+        if (f.inverses[i] == 0) continue;
+        const svm_point *point = point_at(set, members[i]);
+        step[i] -= imbalance / moving;
+        double room = step[i] > 0 ? point->highest - point->beta : point->beta - point->lowest;
+        if (room < share * fabs(step[i])) share = room / fabs(step[i]), blocker = i;
+    }
+    for (int i = f.size - 1; i >= 0; i--) {
+        if (f.inverses[i] == 0) continue;
+        svm_point *point = point_at(set, members[i]);
+        double bound = step[i] > 0 ? point->highest : point->lowest;
+        point->beta += share * step[i];
+        if (i == blocker || (step[i] > 0 ? point->beta >= bound : point->beta <= bound)) point->beta = bound, pin(f, i);
+    }
+    return share;
+}
+
+double take_newton_step(working_set *set, int guests, double budget) {
+    int32_t *members = set->fillers;
+    int count = choose_members(set, guests, members), padded = (int)fs_round_up(count, DOUBLE_LANES);
+    double *residuals = set->newton_space, *changes = residuals + padded, *step = changes + padded;
+    double *inverses = step + padded, *workings = inverses + padded;
+    factor f = {count, padded / DOUBLE_LANES, workings + 3 * padded, inverses};
+    if (!factorise_kernel(set, members, f)) return budget;
+    memset(residuals, 0, padded * sizeof *residuals);
+    for (int i = 0; i < count; i++) {
+        residuals[i] = set->residuals[members[i]];
+        changes[i] = -point_at(set, members[i])->beta;
+    }
 
     double cycles = 0, each = count * (count / 2.0 + 60);
-    for (int free = count; free >= 2 && cycles < budget && !spend(set, 16 * each); free--, cycles += each) {
-        solve(f, residuals, step, ones);
-        double share = 1, imbalance = 0;
-        int blocker = -1;
-        for (int i = 0; i < count; i++) imbalance += step[i];
-        for (int i = 0; i < count; i++) {
-            if (row_in(f, i)[i] == 0) continue;
-            const svm_point *point = point_at(set, members[i]);
-            step[i] -= imbalance / free;
-            double room = step[i] > 0 ? point->highest - point->beta : point->beta - point->lowest;
-            if (room < share * fabs(step[i])) share = room / fabs(step[i]), blocker = i;
-        }
-        if (!isfinite(imbalance)) break;
-        for (int i = 0; i < count; i++) {
-            svm_point *point = point_at(set, members[i]);
-            double beta = i == blocker ? copysign(INFINITY, step[i]) : point->beta + share * step[i];
-            point->beta = beta > point->highest ? point->highest : beta < point->lowest ? point->lowest : beta;
-            residuals[i] *= 1 - share;
-        }
-        if (blocker < 0) break;
-        pin(f, blocker);
+    for (double share = 0; share < 1 && cycles < budget && !spend(set, 16 * each); cycles += each) {
+        solve(f, residuals, step, workings);
+        share = advance(set, members, f, step);
+        for (int i = 0; i < count; i++) residuals[i] *= 1 - share;
     }
 
     for (int i = 0; i < count; i++) {

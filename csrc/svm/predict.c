@@ -28,7 +28,9 @@ typedef struct {
     double *precise_tile, *precise_values, *precise_decisions;
 } workspace;
 
-static int pair_number(int classes, int first, int second) { return first * (2 * classes - first - 3) / 2 + second - 1; }
+static int pair_number(int classes, int first, int second) {
+    return first * (2 * classes - first - 3) / 2 + second - 1;
+}
 
 /* Lists the runs and terms, or only counts them if the plan has no room for them yet. */
 static void list_terms(fs_svm_plan *plan, size_t *runs, size_t *terms) {
@@ -120,8 +122,10 @@ FS_INLINE const term *add_runs(const run *runs, int count, const term *terms, co
             FS_UNROLL for (int way = 0; way < 2; way++) {
                 if (n + way == r->count) break;
                 term t = terms[n + way];
-                if (!width) sums[way][0] += t.coefficient * vf_splat(values[t.vector]);
-                FS_UNROLL for (int v = 0; v < width; v++) sums[way][v] += t.coefficient * ((const vf *)values)[t.vector * width + v];
+                /* A vector product, so that it is fused and rounded as in a full tile. */
+                if (!width) sums[way][0] += t.coefficient * vf_in_register(vf_splat(values[t.vector]));
+                FS_UNROLL for (int v = 0; v < width; v++)
+                    sums[way][v] += t.coefficient * ((const vf *)values)[t.vector * width + v];
             }
         }
         EACH_VECTOR(v) if (v < width || !v) out[r->machine * TILE_VECTORS + v] += sums[0][v] + sums[1][v];
@@ -162,7 +166,8 @@ static void sum_machines_precisely(const fs_svm_plan *plan, workspace *w) {
             double *restrict sums = w->precise_decisions + (size_t)r->machine * TILE;
             for (const term *stop = t + r->count; t < stop; t++) {
                 double coefficient = model->coefficients[(size_t)r->row * model->vectors.count + start + t->vector];
-                for (int lane = 0; lane < TILE; lane++) sums[lane] += coefficient * w->precise_values[t->vector * TILE + lane];
+                for (int lane = 0; lane < TILE; lane++)
+                    sums[lane] += coefficient * w->precise_values[t->vector * TILE + lane];
             }
         }
     }
@@ -235,8 +240,8 @@ static void put_winners_first(vf *scores, int classes, vi winners, float lead) {
 }
 
 /* Turns one vector of rows' decisions into the outputs, from row `first` on. */
-static void report(const fs_svm_model *model, const vf *decisions, workspace *w, const fs_svm_outputs *out, size_t first,
-                   int count) {
+static void report(const fs_svm_model *model, const vf *decisions, workspace *w, const fs_svm_outputs *out,
+                   size_t first, int count) {
     int classes = model->classes;
     vi winners;
     if (model->pairwise) {
@@ -281,9 +286,10 @@ int FS_TARGETED(fs_svm_predict)(const fs_svm_plan *plan, fs_svm_rows rows, int s
             pack_precisely(&model->kernel, rows, chosen, count, w.precise_tile);
             sum_machines_precisely(plan, &w);
         } else {
-            if (model->kernel.linear) kernel_block(&model->kernel, plan->tiles, model->machines, w.tile, (float *)w.decisions);
-            else sum_machines(plan, &w, alone);
-            for (int m = 0; m < model->machines; m++) EACH_VECTOR(v) w.decisions[m * TILE_VECTORS + v] += (float)model->intercepts[m];
+            if (!model->kernel.linear) sum_machines(plan, &w, alone);
+            else kernel_block(&model->kernel, plan->tiles, model->machines, w.tile, (float *)w.decisions);
+            for (int m = 0; m < model->machines; m++)
+                EACH_VECTOR(v) w.decisions[m * TILE_VECTORS + v] += (float)model->intercepts[m];
         }
         for (int lane = 0; lane < count; lane += FS_LANES)
             report(model, w.decisions + lane / FS_LANES, &w, out, start + lane, smaller(FS_LANES, count - lane));

@@ -1,4 +1,6 @@
 /* Sequential minimal optimisation: steps that move two members of the working set. */
+#include <math.h>
+
 #include "svm/working_set.h"
 
 #define LEAST_CURVATURE 1e-12f
@@ -44,7 +46,8 @@ FS_INLINE int choose_partner(const working_set *set, int i, const float *row, fl
 FS_INLINE int step(working_set *set, int i, int j, const float *row_i, const float *row_j, float overshoot) {
     svm_point *rising = point_at(set, i), *falling = point_at(set, j);
     float curvature = (row_i[i] - row_i[j]) + (row_j[j] - row_i[j]);
-    double amount = overshoot * (set->residuals[i] - set->residuals[j]) / (curvature > LEAST_CURVATURE ? curvature : LEAST_CURVATURE);
+    curvature = curvature > LEAST_CURVATURE ? curvature : LEAST_CURVATURE;
+    double amount = overshoot * (set->residuals[i] - set->residuals[j]) / curvature;
     double headroom = rising->highest - rising->beta, legroom = falling->beta - falling->lowest;
     amount = amount < headroom ? amount : headroom;
     amount = amount < legroom ? amount : legroom;
@@ -71,36 +74,55 @@ static int take_steps(working_set *set, int i, int count, float tolerance) {
     for (int taken = 0; taken < count; taken++) {
         if (i >= set->size || set->rise_bars[i] || set->abandoned) return taken;
         const float *row = row_of(set, i);
-        int j = set->kernel.linear ? choose_partner(set, i, row, tolerance, 1) : choose_partner(set, i, row, tolerance, 0);
+        int j = set->kernel.linear ? choose_partner(set, i, row, tolerance, 1)
+                                   : choose_partner(set, i, row, tolerance, 0);
         if (j < 0 || j >= set->size || set->fall_bars[j] || !(set->residuals[i] > set->residuals[j])) return taken;
         i = step(set, i, j, row, row_of(set, j), overshoot);
     }
     return count;
 }
 
+static int count_free(const working_set *set) {
+    int free = 0;
+    for (int member = 0; member < set->size; member++) free += is_free(set, member);
+    return free;
+}
+
+/* Newton steps take turns with steps of two points, so that each kind gets about half of the time. Where even that
+ * crawls, Newton steps alone go on, as an active-set method: its cost does not grow with C or the features' scales. */
 void optimise(working_set *set, double tolerance, int64_t iterations) {
-    enum { STEPS_BETWEEN_SURVEYS = 64 };
+    enum { STEPS_BETWEEN_SURVEYS = 64, ORDINARY_STEPS_A_MEMBER = 20 };
     /* Steps a member between shrinkings. Whatever leaves must be computed again later, which only many steps repay. */
     double patience = set->kernel.linear ? 0.25 : (set->kernel.dimensions + 16) / 32.0;
-    int64_t last_shrunk = set->iterations;
+    int64_t started = set->iterations, last_shrunk = started;
     double stepping = 0, newton_cost = 0; /* in cycles, roughly, since the last Newton step */
     for (int i = survey(set); set->gap > tolerance && set->iterations < iterations; i = survey(set)) {
+        if (set->abandoned) return;
         if (set->iterations - last_shrunk > set->size * patience) {
             last_shrunk = set->iterations;
             shrink(set, set->gap * 0.5);
             i = survey(set);
         }
-        if (stepping > newton_cost) {
-            int free = 0;
-            for (int member = 0; member < set->size; member++) free += is_free(set, member);
-            newton_cost = free * (2 * free * (free / 16.0 + 8) + set->size / 4.0) + 4e4;
-            if (stepping > newton_cost) {
-                stepping = free >= 2 && free <= MOST_FREE ? -take_newton_step(set, 1.5 * stepping) : 0;
+        int left = (int)fmin(iterations - set->iterations, MOST_FREE);
+        double excess = (set->iterations - started - 500.0) / set->size - ORDINARY_STEPS_A_MEMBER;
+        if (set->stubborn || excess > 0) {
+            int free = count_free(set), guests = smaller(16 + free / 4, left);
+            set->stubborn |= excess > 2 * free;
+            if (set->stubborn && free + guests <= MOST_FREE) {
+                take_newton_step(set, guests, INFINITY);
+                set->iterations += guests;
                 continue;
             }
         }
-        int64_t left = iterations - set->iterations;
-        int taken = take_steps(set, i, left < STEPS_BETWEEN_SURVEYS ? (int)left : STEPS_BETWEEN_SURVEYS, (float)tolerance);
+        if (stepping > newton_cost) {
+            int free = count_free(set);
+            newton_cost = free * (2 * free * (free / 40.0 + 8) + set->size / 4.0) + 4e4;
+            if (stepping > newton_cost) {
+                stepping = free >= 2 && free <= MOST_FREE ? -take_newton_step(set, 0, 1.5 * stepping) : 0;
+                continue;
+            }
+        }
+        int taken = take_steps(set, i, smaller(left, STEPS_BETWEEN_SURVEYS), (float)tolerance);
         set->iterations += taken;
         stepping += taken * (set->size + 200.0);
         if (spend(set, 16.0 * taken * (set->size + 200)) || !taken) break;

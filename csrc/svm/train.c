@@ -67,9 +67,20 @@ static void draw_points(trainer *t) {
     for (int n = 0; n < count; n++) {
         int place = places[n], positive = holds(problem->positive, place);
         double cost = problem->costs[place], label = 2 * positive - 1;
-        t->set.points[n] = (svm_point){.lowest = positive ? 0 : -cost, .highest = positive ? cost : 0, .residual = label,
-                                       .base_residual = label, .place = place, .row = problem->order[place]};
+        t->set.points[n] = (svm_point){.lowest = positive ? 0 : -cost, .highest = positive ? cost : 0,
+                                       .residual = label, .base_residual = label,
+                                       .place = place, .row = problem->order[place]};
     }
+}
+
+static void add_to_weights(trainer *t, int row, double change) {
+    const fs_svm_kernel *kernel = &t->set.kernel;
+    fs_svm_rows rows = t->set.problem->rows;
+    size_t at = (size_t)row * kernel->dimensions;
+    int k = 0;
+    for (; k + DOUBLE_LANES <= kernel->dimensions; k += DOUBLE_LANES)
+        *(vd *)(t->weights + k) += change * (coordinates(rows, at + k) - vd_load(kernel->centre + k));
+    for (; k < kernel->dimensions; k++) t->weights[k] += change * (coordinate(rows, at + k) - kernel->centre[k]);
 }
 
 static void gather_moved(trainer *t, int precise) {
@@ -81,10 +92,7 @@ static void gather_moved(trainer *t, int precise) {
     for (const svm_point *point = t->set.points; point < t->set.points + t->count; point++) {
         double change = point->beta - (precise ? 0 : point->base_beta);
         if (change == 0) continue;
-        if (kernel->linear) {
-            for (int k = 0; k < kernel->dimensions; k++)
-                t->weights[k] += change * (coordinate(rows, (size_t)point->row * kernel->dimensions + k) - kernel->centre[k]);
-        }
+        if (kernel->linear) add_to_weights(t, point->row, change);
         t->moved_rows[t->moved] = point->row;
         t->rounded_changes[t->moved] = (float)change;
         t->changes[t->moved++] = change;
@@ -95,18 +103,16 @@ static void gather_moved(trainer *t, int precise) {
 }
 
 static double linear_sum(const trainer *t, int row) {
-    enum { WAYS = 8 };
     const fs_svm_kernel *kernel = &t->set.kernel;
     fs_svm_rows rows = t->set.problem->rows;
     size_t at = (size_t)row * kernel->dimensions;
-    double sums[WAYS] = {0}, sum = 0;
+    vd sums = {0};
+    double rest = 0;
     int k = 0;
-    for (; k + WAYS <= kernel->dimensions; k += WAYS)
-        for (int way = 0; way < WAYS; way++)
-            sums[way] += t->weights[k + way] * (coordinate(rows, at + k + way) - kernel->centre[k + way]);
-    for (; k < kernel->dimensions; k++) sum += t->weights[k] * (coordinate(rows, at + k) - kernel->centre[k]);
-    for (int way = 0; way < WAYS; way++) sum += sums[way];
-    return sum;
+    for (; k + DOUBLE_LANES <= kernel->dimensions; k += DOUBLE_LANES)
+        sums += *(const vd *)(t->weights + k) * (coordinates(rows, at + k) - vd_load(kernel->centre + k));
+    for (; k < kernel->dimensions; k++) rest += t->weights[k] * (coordinate(rows, at + k) - kernel->centre[k]);
+    return vd_sum(sums) + rest;
 }
 
 /* sums[lane] = the sum over moved points of change x K, for up to a tile of points. */
@@ -117,6 +123,7 @@ static void sum_moved(const trainer *t, const int32_t *listed, int count, void *
     for (int lane = 0; lane < count; lane++) chosen[lane] = t->set.points[listed[lane]].row;
     memset(sums, 0, TILE * sizeof *sums);
     if (kernel->linear) {
+        for (int lane = 0; lane < count; lane++) prefetch_row(rows, chosen[lane], kernel->dimensions);
         for (int lane = 0; lane < count; lane++) sums[lane] = linear_sum(t, chosen[lane]);
     } else if (t->precise) {
         pack_precisely(kernel, rows, chosen, count, tile);
@@ -160,7 +167,7 @@ static void compute_listed(trainer *t, int count) {
     share_out(&t->set, compute_some, t, count, terms * (t->set.kernel.dimensions + 16));
 }
 
-/* Computes the stale points among the first `seen` that had less slack than `margin`, and those from there to `stop`. */
+/* Computes the stale points among the first `seen` with less slack than `margin`, and those from there to `stop`. */
 static void compute_near(trainer *t, double margin, int seen, int stop) {
     int count = 0;
     for (int n = 0; n < stop; n++) {
@@ -257,9 +264,10 @@ static int admit_violators(trainer *t, double margin, int most) {
 
 /* Whether the sample has so many support vectors that sifting the other points would cost more than it saves. */
 static int is_crowded(const trainer *t) {
+    if (t->count > worth_all_rows(&t->set.kernel) || 4 * t->seen < t->count) return 0;
     int support = 0;
     for (int n = 0; n < t->seen; n++) support += t->set.points[n].beta != 0;
-    return t->count <= worth_all_rows(&t->set.kernel) && support > 0.4 * t->seen;
+    return support > 0.4 * t->seen;
 }
 
 static double next_target(const trainer *t, double gap) { return fmax(t->tight, fmin(t->loose, gap / 10)); }
@@ -284,7 +292,7 @@ static double finish_linear_round(trainer *t, int proving, double *intercept) {
 static double finish_rbf_round(trainer *t, int proving, double *intercept) {
     const double near = 0.65;
     working_set *set = &t->set;
-    int growing = !proving && t->seen < t->count, crowded = growing && t->seen <= FIRST_SAMPLE && is_crowded(t);
+    int growing = !proving && t->seen < t->count, crowded = growing && is_crowded(t);
     for (int n = 0; n < t->count; n++) set->points[n].is_fresh = set->points[n].is_member;
     if (set->size < t->count) gather_moved(t, 0);
     if (proving) {
@@ -304,8 +312,9 @@ static double finish_rbf_round(trainer *t, int proving, double *intercept) {
 
     if (!crowded) shrink(set, fmin(0.2, gap) + t->doubt);
     admit_violators(t, crowded ? INFINITY : fmin(0.05, gap / 2), t->count);
-    if (crowded || proving) t->target = t->tight;
-    else if (!growing) t->target = gap < 0.5 ? t->tight : next_target(t, fmin(gap, 5 * t->target));
+    /* The dearer a residual is to compute, the fewer rough rounds are worth making. */
+    if (crowded || proving || (!growing && gap < (set->kernel.dimensions + 16) / 60.0)) t->target = t->tight;
+    else if (!growing) t->target = next_target(t, fmin(gap, 5 * t->target));
     return gap;
 }
 
@@ -321,6 +330,7 @@ static void run_rounds(trainer *t, fs_svm_solution *solution) {
     t->target = t->seen < t->count ? t->loose : t->tight;
 
     double narrowest = INFINITY;
+    int failed_proofs = 0;
     for (int stalled = 0; stalled < PATIENCE;) {
         /* Rounding errors build up in the working set, so a long solve is cut into rounds too. */
         int64_t budget = set->iterations + 20000 + 50 * (int64_t)t->count;
@@ -331,7 +341,7 @@ static void run_rounds(trainer *t, fs_svm_solution *solution) {
         double gap = (set->kernel.linear ? finish_linear_round : finish_rbf_round)(t, proving, &solution->intercept);
         solution->converged = proving && gap <= problem->tolerance;
         if (solution->converged || exhausted || set->abandoned) return;
-        set->stubborn |= cut_short;
+        set->stubborn |= cut_short || (proving && ++failed_proofs > 3);
         if (proving) stalled = gap < narrowest || cut_short ? 0 : stalled + 1, narrowest = fmin(narrowest, gap);
     }
 }

@@ -4,7 +4,7 @@ void lay_out_set(working_set *set, fs_arena *arena, int points, int dimensions, 
     int padded = whole_tiles(points);
     set->points = FS_TAKE(arena, svm_point, points);
     set->point_of = FS_TAKE(arena, int32_t, points);
-    set->holes = FS_TAKE(arena, int32_t, points);
+    set->holes = FS_TAKE(arena, int32_t, padded);
     set->fillers = FS_TAKE(arena, int32_t, points);
     set->tiles = FS_TAKE(arena, float, packed_floats(points, dimensions));
     set->diagonal = FS_TAKE(arena, float, padded);
@@ -63,7 +63,9 @@ void share_out(working_set *set, void (*job)(void *, int, int, void *), void *da
     }
 }
 
-static float *packed(const working_set *set, int member) { return set->tiles + packed_at(member, set->kernel.dimensions); }
+static float *packed(const working_set *set, int member) {
+    return set->tiles + packed_at(member, set->kernel.dimensions);
+}
 
 static void bar_padding(working_set *set) {
     for (int member = set->size; member < whole_tiles(set->size); member++) {
@@ -72,7 +74,9 @@ static void bar_padding(working_set *set) {
     }
 }
 
-static float *cached_row(const working_set *set, int member) { return cache_slot(&set->cache, set->cache.slot_of[member]); }
+static float *cached_row(const working_set *set, int member) {
+    return cache_slot(&set->cache, set->cache.slot_of[member]);
+}
 
 /* Some members' rows, which have slots, and the columns to compute. */
 typedef struct {
@@ -126,7 +130,7 @@ static void mirror_some_rows(void *data, int start, int stop, void *scratch) {
     }
 }
 
-/* Extends the cached rows over the newcomers. If the cache can hold every row, symmetry gives them all at half price. */
+/* Extends the cached rows over the newcomers. If the cache can hold every row, symmetry halves their price. */
 static void complete_rows(working_set *set, int kept) {
     row_cache *cache = &set->cache;
     int32_t *members = set->holes;
@@ -226,16 +230,18 @@ const float *compute_row(working_set *set, int member) {
         set->next_sweep = cache->clock + cache->opened / 4 + 64;
         for (int slot = 0; slot < cache->opened; slot++) {
             int owner = cache->member_of[slot];
-            if (owner >= 0 && is_idle(set, owner, 0.1 * set->gap) && cache->last_used[slot] < cache->clock - 8 * (set->kernel.dimensions + 16))
-                cache_release(cache, owner);
+            int unused = cache->last_used[slot] < cache->clock - 8 * (set->kernel.dimensions + 16);
+            if (owner >= 0 && unused && is_idle(set, owner, 0.1 * set->gap)) cache_release(cache, owner);
         }
     }
     cache_claim(cache, member);
     /* In a full cache a guess displaces a row as useful as itself, so it is made only where it comes almost free. */
     int room = cache->vacant + cache->slots - cache->opened;
-    int most = !cache->has_evicted ? smaller(TILE, room + 1) : cache->slots > 2 * TILE && set->kernel.dimensions > 32 ? GROUP : 1;
+    int most = smaller(TILE, room + 1);
+    if (cache->has_evicted) most = cache->slots > 2 * TILE && set->kernel.dimensions > 32 ? GROUP : 1;
     if (most > 1) {
-        const vf *residuals = (vf *)set->residuals, *rise_bars = (vf *)set->rise_bars, *fall_bars = (vf *)set->fall_bars;
+        const vf *residuals = (vf *)set->residuals, *rise_bars = (vf *)set->rise_bars;
+        const vf *fall_bars = (vf *)set->fall_bars;
         search s = start_search(set->size);
         EACH_MEMBER_VECTOR(set, at, v) {
             vf violation = vf_max(residuals[at] - rise_bars[at], -residuals[at] - fall_bars[at]);

@@ -28,7 +28,7 @@ typedef struct {
     int64_t iterations;
     double unpolled; /* work since the host was last polled */
     int abandoned;
-    int stubborn; /* steps are making little headway, so Newton steps use double precision */
+    int stubborn; /* steps of two points make little headway, so Newton steps in double precision take over */
     double level, gap;
 
     /* By member. */
@@ -57,7 +57,9 @@ static inline int worth_all_rows(const fs_svm_kernel *kernel) {
 }
 
 static inline svm_point *point_at(const working_set *set, int member) { return &set->points[set->point_of[member]]; }
-static inline int is_free(const working_set *set, int member) { return set->rise_bars[member] + set->fall_bars[member] == 0; }
+static inline int is_free(const working_set *set, int member) {
+    return set->rise_bars[member] + set->fall_bars[member] == 0;
+}
 
 FS_INLINE void set_bars(working_set *set, int member, const svm_point *point) {
     set->rise_bars[member] = BARRED * (point->beta >= point->highest);
@@ -117,9 +119,10 @@ FS_INLINE const float *row_of(working_set *set, int member) {
     return row ? row : compute_row(set, member);
 }
 
-/* Moves the free members toward their joint optimum, stopping at about `budget` cycles. Returns the cycles used. */
-double take_newton_step(working_set *, double budget);
-/* Steps until the members' gap is within `tolerance` or `iterations` is reached; returns their residuals to `points`. */
+/* Moves the free members, and up to `guests` from the bounds, toward their joint optimum. Stops at about `budget`
+ * cycles, and returns the cycles used. */
+double take_newton_step(working_set *, int guests, double budget);
+/* Steps until the members' gap is within `tolerance` or `iterations` is reached, then writes back the residuals. */
 void optimise(working_set *, double tolerance, int64_t iterations);
 
 #endif

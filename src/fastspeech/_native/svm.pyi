@@ -5,7 +5,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 class Trainer:
-    abandoned: bool
     coefficients: NDArray[np.float64]
     intercepts: NDArray[np.float64]
     iterations: NDArray[np.int64]

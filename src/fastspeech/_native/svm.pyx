@@ -155,7 +155,7 @@ cdef class Trainer:
     cdef const int32_t[::1] starts
     cdef const int32_t[:, ::1] machines
     cdef object inputs, on_poll, error
-    cdef public bint abandoned
+    cdef bint abandoned
     cdef readonly object coefficients, intercepts, iterations, converged
 
     def __init__(self, rows, const double[::1] centre, gamma, bint spread_out, const int32_t[::1] order,
@@ -207,6 +207,7 @@ cdef class Trainer:
         caller.host.poll, caller.host.spread, caller.host.threads, caller.trainer = poll, spread, threads, <void *>self
         cdef Py_ssize_t at, machine
         cdef int first, second, points
+        cdef size_t available = workspace.shape[0]
         with nogil:
             for at in range(chosen.shape[0]):
                 machine = chosen[at]
@@ -217,7 +218,7 @@ cdef class Trainer:
                 problem.negative = self.side(second, &coefficients[machine if second < 0 else first, 0])
                 points = problem.negative.stop - problem.negative.start
                 points += 0 if second < 0 else problem.positive.stop - problem.positive.start
-                if self.table.train_bytes(points, problem.kernel.dimensions, problem.cache_bytes) > <size_t>len(workspace):
+                if self.table.train_bytes(points, problem.kernel.dimensions, problem.cache_bytes) > available:
                     raise ValueError("The workspace is too small.")
                 if self.abandoned or self.table.train(&problem, &caller.host, &workspace[0], &solution):
                     break

@@ -6,7 +6,6 @@ import logging
 import sys
 import warnings
 from collections.abc import Callable, Mapping
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -37,6 +36,8 @@ class SVC(Estimator):
     `intercept_`, `n_iter_`, `fit_status_` and, for the linear kernel, `coef_`. With "ovr" and over two classes,
     `dual_coef_` is (classes, support vectors). `gamma_` is the number in use, or None for the linear kernel.
     """
+
+    __slots__ = ("_predictor",)  # outside __dict__, which scikit-learn requires predicting to leave alone
 
     def __init__(
         self,
@@ -104,7 +105,7 @@ class SVC(Estimator):
         if not converged:
             logger.warning("SVC stopped before it reached tol=%g. Scale X, or raise max_iter or tol.", self.tol)
 
-        self.__dict__.pop("_predictor", None)
+        self._predictor: Predictor | None = None
         self.classes_, self.class_weight_, self.n_features_in_ = classes, class_weights, rows.shape[1]
         self.gamma_, self.centre_, self.spread_ = kernel
         self.support_, self.support_vectors_, self.n_support_, self.dual_coef_, self.intercept_, self.pairwise_ = (
@@ -118,7 +119,7 @@ class SVC(Estimator):
         return self.classes_.take(winners)
 
     def decision_function(self, X: ArrayLike) -> Floats:
-        """(rows, classes) scores whose largest is the predicted class; for two classes (rows,), positive for the second.
+        """(rows, classes) scores, largest for the predicted class; for two classes (rows,), positive for the second.
 
         With pairwise machines the scores are votes, or with `decision_function_shape="ovo"` each pair's own value.
         """
@@ -168,7 +169,9 @@ class SVC(Estimator):
         return np.exp(self._predict_log_proba(X))
 
     def _run(self, X: ArrayLike, **wanted: Any) -> tuple[NDArray[np.int32], Any]:
-        predictor = self._predictor
+        if (predictor := getattr(self, "_predictor", None)) is None:
+            self._require_fitted()
+            predictor = self._predictor = self._machines().pack(Kernel(self.gamma_, self.centre_, self.spread_))
         rows = np.ascontiguousarray(checks.as_matrix(X, self, finite=False, fitted=True))
         result = predictor.predict(rows, self.n_jobs, break_ties=self.break_ties, **wanted)
         if result is None:
@@ -180,11 +183,6 @@ class SVC(Estimator):
         return Machines(
             self.support_, self.support_vectors_, self.n_support_, self.dual_coef_, self.intercept_, self.pairwise_
         )
-
-    @cached_property
-    def _predictor(self) -> Predictor:
-        self._require_fitted()
-        return self._machines().pack(Kernel(self.gamma_, self.centre_, self.spread_))
 
     def _check_settings(self) -> None:
         checks.require_number("C", self.C, most=LARGEST_VALUE, above=True)

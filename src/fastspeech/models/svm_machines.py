@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastspeech._native.svm import Predictor, Trainer
-from fastspeech._native.threads import map_chunks, thread_count
+from fastspeech._native.threads import map_chunks, stop_if_abandoned, thread_count
 from fastspeech.progress import report
 
 Floats = NDArray[np.float64]
@@ -96,7 +96,8 @@ class Solver:
         batches = _batches(points, X.shape[1])
         threads, done = thread_count(self.n_jobs), []
 
-        def show_progress() -> None:
+        def check_in() -> None:
+            stop_if_abandoned()
             report("Training the SVM", len(done), len(batches))
 
         trainer = Trainer(
@@ -112,7 +113,7 @@ class Solver:
             max_iterations=self.max_iterations,
             shrinking=self.shrinking,
             cache_bytes=self.cache_bytes // min(threads, len(batches)),
-            on_poll=show_progress,
+            on_poll=check_in,
         )
         idle: list[NDArray[np.uint8]] = []
 
@@ -121,20 +122,13 @@ class Solver:
                 workspace = idle.pop()
             except IndexError:
                 workspace = np.empty(trainer.workspace_bytes(points.max()), np.uint8)
-            try:
-                trainer.solve(batch, workspace, threads if len(batches) == 1 else 1)
-                done.append(batch)
-                show_progress()
-            except BaseException:
-                trainer.abandoned = True
-                raise
+            trainer.solve(batch, workspace, threads if len(batches) == 1 else 1)
             idle.append(workspace)
+            done.append(batch)
+            check_in()
 
-        try:
-            map_chunks(solve, batches, threads)
-        finally:
-            trainer.abandoned = True  # stops the other threads after Ctrl-C
-        show_progress()
+        map_chunks(solve, batches, threads)
+        check_in()
 
         kept = np.flatnonzero(trainer.coefficients.any(axis=0))
         support = order[kept]
