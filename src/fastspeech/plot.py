@@ -5,7 +5,8 @@ from __future__ import annotations
 import logging
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,18 +15,23 @@ from numpy.typing import NDArray
 from fastspeech.errors import FastspeechError, InputError
 from fastspeech.io.atomic import StrPath, atomic_write
 from fastspeech.io.audio import Audio, Samples, audio_blocks, own_rate
+from fastspeech.io.text import nfc
 from fastspeech.io.tiers import IntervalTier, Tier
 from fastspeech.models.checks import require_number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from matplotlib.text import Text
 
 _RATE = 16000
 _COLUMNS = 2000  # more than the picture has pixels across
 _WINDOW_S = 0.008  # short, so that bursts and glottal pulses show
 _RANGE_DB = 60
+_DPI = 130
 _MOST_LABELS = 150
+_LONGEST_LABEL = 200
+_SMALLEST_TEXT, _LARGEST_TEXT = 4, 12
 _INK, _ACCENT = "#22303c", "#d1495b"
 
 logger = logging.getLogger(__name__)
@@ -35,14 +41,14 @@ def plot_recording(
     audio: Audio, tiers: Iterable[Tier] = (), start: float = 0.0, end: float | None = None, title: str = ""
 ) -> Figure:
     """The waveform, the spectrogram and each tier, from `start` to `end` in seconds. A bare array is at 16 kHz."""
-    tiers = list(tiers)
+    tiers, title = list(tiers), nfc(title)
     heights = [1.2, 2.6] + [0.42] * len(tiers)
     figure = _figure(11, sum(heights) + 0.8)
     rate = min(own_rate(audio) or _RATE, _RATE)
     samples = _excerpt(audio, rate, start, end)
     end = start + len(samples) / rate
     shown = [_visible(tier, start, end) for tier in tiers]
-    texts = [title, *(tier.name for tier in tiers), *(label for spans in shown for _, _, label in spans)]
+    texts = [title, *(nfc(tier.name) for tier in tiers), *(label for spans in shown for _, _, label in spans)]
     style = {"fontfamily": _fonts_for("".join(texts)), "parse_math": False}
 
     wave, spectrum, *rows = figure.subplots(len(heights), sharex=True, height_ratios=heights)
@@ -52,12 +58,18 @@ def plot_recording(
     spectrum.imshow(levels, origin="lower", aspect="auto", cmap="Greys", **limits)
     spectrum.set_ylabel("kHz")
     for row, tier, spans in zip(rows, tiers, shown, strict=True):
-        _draw_tier(row, tier, spans, style)
+        _draw_edges(row, spans, _INK)
+        row.set(ylim=(0, 1), yticks=[])
+        row.set_ylabel(nfc(tier.name), rotation=0, ha="right", va="center", **style)
     if shown and len(finest := max(shown, key=len)) <= _MOST_LABELS:
         for axes in (wave, spectrum):
             _draw_edges(axes, finest, _ACCENT)
     wave.set_title(title, loc="left", **style)
     figure.axes[-1].set(xlim=(start, end), xlabel="Time (s)")
+    with _quiet_about_glyphs():
+        figure.draw_without_rendering()  # Lays out the rows, so that labels can be fitted to them.
+        for row, tier, spans in zip(rows, tiers, shown, strict=True):
+            _draw_labels(row, tier, spans, style)
     return figure
 
 
@@ -83,9 +95,16 @@ def save_figure(figure: Figure, path: StrPath) -> None:
     kind = os.path.splitext(path)[1][1:].lower()
     if kind not in figure.canvas.get_supported_filetypes():
         raise InputError(f"{os.fspath(path)}: not the name of a picture. End it in .png, .svg or .pdf.")
-    with atomic_write(path) as file, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")  # Logged once.
-        figure.savefig(file, format=kind, dpi=130)
+    with atomic_write(path) as file, _quiet_about_glyphs():
+        figure.savefig(file, format=kind, dpi=_DPI)
+
+
+@contextmanager
+def _quiet_about_glyphs() -> Iterator[None]:
+    """Matplotlib warns of each missing character whenever it draws. `_fonts_for` has logged them once."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield
 
 
 def _figure(width: float, height: float) -> Figure:
@@ -93,7 +112,7 @@ def _figure(width: float, height: float) -> Figure:
         from matplotlib.figure import Figure
     except ImportError:
         raise FastspeechError('Pictures need Matplotlib. In the source folder, run: pip install ".[plot]"') from None
-    return Figure(figsize=(width, height), layout="constrained")
+    return Figure(figsize=(width, height), dpi=_DPI, layout="constrained")
 
 
 def _bases(value: Any) -> NDArray[Any] | None:
@@ -141,22 +160,36 @@ def _spectrogram(samples: Samples, rate: int) -> NDArray[np.float64]:
 
 def _visible(tier: Tier, start: float, end: float) -> list[tuple[float, float, str]]:
     if isinstance(tier, IntervalTier):
-        return [(max(a, start), min(b, end), label) for a, b, label, _ in tier if a < end and b > start]
-    return [(time, time, label) for time, label in tier if start <= time <= end]
+        return [(max(a, start), min(b, end), nfc(label)) for a, b, label, _ in tier if a < end and b > start]
+    return [(time, time, nfc(label)) for time, label in tier if start <= time <= end]
 
 
-def _draw_tier(axes: Axes, tier: Tier, spans: list[tuple[float, float, str]], style: dict[str, Any]) -> None:
-    _draw_edges(axes, spans, _INK)
-    axes.set(ylim=(0, 1), yticks=[])
-    axes.set_ylabel(tier.name, rotation=0, ha="right", va="center", **style)
+def _draw_labels(axes: Axes, tier: Tier, spans: list[tuple[float, float, str]], style: dict[str, Any]) -> None:
     if len(spans) > _MOST_LABELS:
         logger.warning("Tier %r has too many labels to show. Give a start and an end.", tier.name)
         return
-    size = 12 if len(spans) < 40 else 6
+    first, last = axes.get_xlim()
     for start, end, label in spans:
-        text = axes.text((start + end) / 2, 0.5, label, ha="center", va="center", size=size, clip_on=True, **style)
+        shown = label if len(label) <= _LONGEST_LABEL else label[: _LONGEST_LABEL - 1] + "…"
+        text = axes.text((start + end) / 2, 0.5, shown, ha="center", va="center", clip_on=True, **style)
+        text.set_size(_LARGEST_TEXT if len(spans) < 40 else 9)
         if start == end:
             text.set_backgroundcolor("white")
+        elif label:
+            _fit(text, (end - start) / (last - first) * axes.bbox.width, axes.bbox.height)
+
+
+def _fit(text: Text, width: float, height: float) -> None:
+    """Shrink a label until it fits its interval, in pixels, and stand it on end if that leaves it larger."""
+    box = text.get_window_extent()
+    level, upright = (
+        0.92 * min(across / max(box.width, 1), down / max(box.height, 1))
+        for across, down in [(width, height), (height, width)]
+    )
+    if level < 0.7 and upright > level:
+        text.set_rotation(90)
+        level = min(upright, 0.8)
+    text.set_size(max(float(text.get_size()) * min(level, 1), _SMALLEST_TEXT))
 
 
 def _draw_edges(axes: Axes, spans: list[tuple[float, float, str]], colour: str) -> None:
