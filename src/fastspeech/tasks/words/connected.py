@@ -6,29 +6,30 @@ known. Each word that it finds is then named as a clip would be, by the same mod
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from fastspeech.errors import InputError
 from fastspeech.io.audio import Audio, Resampler, Samples, audio_blocks, audio_info, is_path
 from fastspeech.io.tiers import Interval, IntervalTier
-from fastspeech.models.graph import WindowedViterbi
+from fastspeech.models.graph import WindowedViterbi, viterbi
 from fastspeech.progress import report
 from fastspeech.tasks.words import chains
 from fastspeech.tasks.words.features import LEAST_CONTRAST
 from fastspeech.tasks.words.spectra import (
     BANDS,
+    FILTER_BANK,
     FRAME_SECONDS,
     SAMPLE_RATE,
     Clips,
+    Floats,
     around_word,
-    FILTER_BANK,
     is_narrow,
     with_rate,
 )
-from fastspeech.tasks.words.tune import T
 
 if TYPE_CHECKING:
     from fastspeech.tasks.words.recognizer import WordRecognizer
@@ -43,7 +44,7 @@ class Pace(NamedTuple):
     wait: int  # searched after a word's end before the word is final
 
 
-LIVE = Pace(hop=4, past=100, ahead=6, wait=12)
+LIVE = Pace(hop=4, past=150, ahead=6, wait=12)
 RECORDED = Pace(hop=20, past=60, ahead=40, wait=80)
 
 _SHIFT = round(FRAME_SECONDS * SAMPLE_RATE)
@@ -60,18 +61,17 @@ class WordStream:
     """
 
     def __init__(self, recognizer: WordRecognizer, sample_rate: int, pace: Pace) -> None:
-        self._recognizer, self._pace = recognizer, pace
+        self._recognizer, self._models, self._pace = recognizer, recognizer.models_, pace
         self._resampler, self._bank = Resampler(sample_rate, SAMPLE_RATE), FILTER_BANK.stream()
-        sizes = recognizer.models_[0].sizes
-        self._silence = int(sizes.sum())
-        self._search = WindowedViterbi(chains.loop(sizes, T.cost), lag=1, window=2 * _LONGEST_WORD)
-        self._samples: list[Samples] = []
-        self._lacking = 0  # samples to collect before it is worth making frames
+        widest = self._models[0]
+        self._silence = int(widest.sizes.sum())
+        self._graph = chains.loop(widest.sizes, widest.skip_cost, widest.word_cost)
+        self._samples: list[Samples] = []  # that are not frames yet
+        self._heard = 0  # samples
         self._powers = np.empty((0, BANDS), np.float32)
-        # Frames since the start: those dropped from _powers, those searched, and the end of the last word.
-        self._dropped = self._searched = self._word_end = 0
-        self._heard = 0
-        self._loudest = 0.0
+        self._scores = np.empty((0, self._silence + 2), np.float32)
+        # Frames since the stream began: the first of _powers, the first of _scores, and the one after the last word.
+        self._kept = self._decided = self._word_end = 0
         self._finished = False
 
     def push(self, chunk: ArrayLike) -> list[Interval]:
@@ -79,88 +79,88 @@ class WordStream:
         self._require_open()
         samples = self._resampler.push(chunk)
         self._heard += len(samples)
-        if self._heard < (self._searched + self._pace.hop + self._pace.ahead + 1.5) * _SHIFT:
+        if self._heard < (self._scored + self._pace.hop + self._pace.ahead + 1.5) * _SHIFT:
             self._samples.append(samples.copy())
             return []
-        self._add(samples)
-        return self._advance()
+        return self._advance(samples)
 
     def finish(self) -> list[Interval]:
         """End the audio, and return the remaining words."""
         self._require_open()
         self._finished = True
-        self._add(self._resampler.finish())
-        words = self._advance()
-        if (known := self._dropped + len(self._powers)) > self._searched:
-            self._search_to(known, known)
-        return words + self._decide(known, final=True)
+        words = self._advance(self._resampler.finish())
+        if (known := self._kept + len(self._powers)) > self._decided:
+            self._scores = np.concatenate([self._scores, self._score(self._scored, known, known)])
+            words += self._decide(self._spans(viterbi(self._graph, self._scores)[1]), known, known)
+        return words
+
+    @property
+    def _scored(self) -> int:
+        return self._decided + len(self._scores)
 
     def _require_open(self) -> None:
         if self._finished:
             raise InputError("This stream is finished. Call stream() for a new one.")
 
-    def _add(self, samples: Samples) -> None:
+    def _advance(self, samples: Samples) -> list[Interval]:
+        hop, past, ahead, wait = self._pace
+        needed = max(self._kept, self._decided - past)
         powers = self._bank.push(np.concatenate([*self._samples, samples]))
+        self._powers, self._kept = np.concatenate([self._powers[needed - self._kept :], powers]), needed
         self._samples.clear()
-        needed = max(self._dropped, self._searched - max(self._pace.past, self._search.n_waiting + _MARGIN))
-        self._powers = np.concatenate([self._powers[needed - self._dropped :], powers])
-        self._dropped = needed
-
-    def _advance(self) -> list[Interval]:
-        words, (hop, _, ahead, _) = [], self._pace
-        while (known := self._searched + hop + ahead) <= self._dropped + len(self._powers):
-            self._search_to(self._searched + hop, known)
-            words += self._decide(known)
-            if self._searched % 1000 < hop:
+        words = []
+        while (last := self._scored + hop) + ahead <= self._kept + len(self._powers):
+            self._scores = np.concatenate([self._scores, self._score(last - hop, last, last + ahead)])
+            words += self._decide(self._search(), last - wait, last + ahead)
+            if last % 1000 < hop:
                 report("", 0, 0)
         return words
 
-    def _search_to(self, last: int, known: int) -> None:
-        start = max(0, self._searched - self._pace.past)
-        powers = self._powers[start - self._dropped : known - self._dropped]
-        span = np.array([[start, known, self._searched, last]]) - start
-        models = self._recognizer.models_
-        model = models[-1] if len(models) == 1 or is_narrow(Clips(powers, span[0, 1:2]))[0] else models[0]
-        values, levels, contrast = model.features(powers, span)
+    def _score(self, first: int, last: int, known: int) -> Floats:
+        """Scores of the frames from first to last for the loop's states, given the frames up to `known`."""
+        start = max(0, first - self._pace.past)
+        powers = self._powers[start - self._kept : known - self._kept]
+        span = np.array([[0, known - start, first - start, last - start]])
+        model = self._models[-1 if len(self._models) == 1 or is_narrow(Clips(powers, span[0, 1:2]))[0] else 0]
+        values, _, contrast = model.features(powers, span)
         scores = np.empty((len(values), self._silence + 2), np.float32)
-        if contrast[0] < T.lc:
+        if contrast[0] < LEAST_CONTRAST:
             scores[:], scores[:, -2] = -10, 0
         else:
             scores[:, :-1] = model.pdfs.score(values, n_jobs=1)
-            scores[:, -2] += T.sbonus
             scores[:, -1] = scores[:, :-1].max(axis=1)
-            if T.clip:
-                np.maximum(scores, scores[:, -1:] - T.clip, out=scores)
-        self._search.push(scores)
-        self._searched = last
+        return scores
 
-    def _decide(self, known: int, final: bool = False) -> list[Interval]:
-        """Name the words on the best path that ended long enough ago, and forget their frames."""
-        origin = self._searched - self._search.n_waiting
-        path = self._search.peek()
+    def _search(self) -> list[tuple[int, int]]:
+        search = WindowedViterbi(self._graph, lag=len(self._scores))
+        search.push(self._scores)
+        return self._spans(search.peek())
+
+    def _spans(self, path: NDArray[np.int32]) -> list[tuple[int, int]]:
         spoken = np.zeros(len(path) + 2, bool)
         spoken[1:-1] = path < self._silence
-        edges = np.flatnonzero(spoken[1:] != spoken[:-1]).tolist()
-        words, settled = [], 0 if edges else max(0, len(path) - _UNDECIDED)
-        for start, stop, following in zip(edges[::2], edges[1::2], [*edges[2::2], known - origin], strict=False):
-            if stop > len(path) - self._pace.wait and not final:
+        edges = (self._decided + (spoken[1:] != spoken[:-1]).nonzero()[0]).tolist()
+        return list(zip(edges[::2], edges[1::2], strict=True))
+
+    def _decide(self, spans: list[tuple[int, int]], limit: int, known: int) -> list[Interval]:
+        """Name the words that end by frame `limit`, and forget their scores."""
+        words, decided = [], self._decided
+        for (start, stop), (following, _) in pairwise([*spans, (known, known)]):
+            if stop > limit:
                 break
-            words += self._name(origin + start, origin + stop, origin + following)
-            settled = stop
-        if len(path) - settled > _LONGEST_WORD:
-            self._search.settle(np.full(len(path), self._silence, np.int32))
-        else:
-            self._search.settle(path[:settled])
+            words += self._name(start, stop, following)
+            decided = stop
+        if not spans or self._scored - decided > _LONGEST_WORD:
+            decided = max(decided, self._scored - _UNDECIDED)
+        self._scores, self._decided = self._scores[decided - self._decided :], decided
         return words
 
     def _name(self, start: int, stop: int, following: int) -> list[Interval]:
         first, last = max(self._word_end, start - _MARGIN), min(following, stop + _MARGIN)
-        powers = self._powers[first - self._dropped : last - self._dropped]
+        powers = self._powers[first - self._kept : last - self._kept]
         self._word_end = stop
         evidence = self._recognizer._weigh_powers([around_word(powers)])
         guesses = self._recognizer._guesses(evidence, 1)[0]
-        if T.log is not None:
-            T.log.append((start, stop, evidence, powers[start - first : stop - first].sum(1).max()))
         times = (round(frame * FRAME_SECONDS + _FIRST_EDGE, 4) for frame in (start, stop))
         return [Interval(*times, str(label), confidence) for label, confidence in guesses]
 

@@ -31,9 +31,9 @@ class WordFeatures(Estimator):
         mixing: Floats,
         taps: Floats,
         projection: Floats | None = None,
-        updates: int = 5,
+        updates: int = 3,
         noise_scale: float = 1.2,
-        least_gain: float = 0.1,
+        least_gain: float = 0.15,
         floor: float = 5e-5,
         mean_share: float = 0.5,
     ) -> None:
@@ -44,11 +44,6 @@ class WordFeatures(Estimator):
     @property
     def bands(self) -> int:
         return self.bases.shape[1]
-
-    @property
-    def reach(self) -> int:
-        """How many frames on each side a frame's features depend on, apart from its span's statistics."""
-        return self.taps.shape[1] // 2
 
     @cached_property
     def _enhancer(self) -> Enhancer:

@@ -18,7 +18,16 @@ from fastspeech.models.estimator import Estimator
 from fastspeech.tasks.corpus import map_batches, map_files
 from fastspeech.tasks.words.models import Evidence, WordModels
 from fastspeech.tasks.words.paper import PaperModels
-from fastspeech.tasks.words.spectra import FILTER_BANK, Clips, Floats, around_word, is_narrow, name_of, read_clip
+from fastspeech.tasks.words.spectra import (
+    FILTER_BANK,
+    Clips,
+    Floats,
+    around_word,
+    is_narrow,
+    name_of,
+    read_clip,
+    training_powers,
+)
 
 if TYPE_CHECKING:
     from fastspeech.io.tiers import IntervalTier
@@ -46,7 +55,6 @@ class WordRecognizer(Estimator):
     classes_: NDArray[Any]
     models_: list[Any]  # one PaperModels, or WordModels from the widest band to the narrowest
     filter_bank_: MelFilterBank  # kept so that a model is never used with other bands than its own
-    sharpness_: float
 
     def __init__(
         self,
@@ -66,8 +74,8 @@ class WordRecognizer(Estimator):
     def prepare(self, audio: Audio, name: str = "The audio") -> Floats:
         """A training clip, read and checked, for `fit_prepared`."""
         samples = read_clip(audio, self.sample_rate, name)
-        powers = around_word(FILTER_BANK(samples))
-        if not len(powers):
+        powers = training_powers(samples)
+        if not powers.size:
             raise InputError(
                 f"{name_of(audio, name)}: it is silent or under 25 ms long. Record it again, or leave it out."
             )
@@ -87,7 +95,7 @@ class WordRecognizer(Estimator):
 
             models = train(examples, use_nmf, self.n_jobs)
         self.filter_bank_ = FILTER_BANK
-        self.classes_, self.models_, self.sharpness_ = classes, models, 0.22
+        self.classes_, self.models_ = classes, models
         return self
 
     def adapt(self, clips: Iterable[Audio], labels: ArrayLike) -> Self:
@@ -102,20 +110,20 @@ class WordRecognizer(Estimator):
         for label, clip in zip(_as_labels(labels, len(prepared)).tolist(), prepared, strict=True):
             if label not in numbers:
                 raise InputError(f"The model does not know the word {label!r}. To add words, train again with them.")
-            examples.setdefault(numbers[label], []).append(clip)
+            examples.setdefault(numbers[label], []).append(clip[0])
         clips = {word: Clips.padded(powers, self.models_[0].sizes[word]) for word, powers in examples.items()}
-        wide = not is_narrow(Clips.padded(prepared)).any()
+        wide = not is_narrow(Clips.padded([clip[0] for clip in prepared])).any()
         self.models_ = [m.adapted(clips) if wide or m is self.models_[-1] else m for m in self.models_]
         return self
 
     def recognize(self, audio: Audio, n_best: int = 1) -> list[Guess]:
-        """The likeliest words in a clip, best first, each with the chance that it is right. Empty if there is no word."""
+        """The likeliest words in a clip, best first, each with the chance that it is right. Empty for no word."""
         return self.recognize_batch([audio], n_best)[0]
 
     def recognize_batch(self, clips: Sequence[Audio], n_best: int = 1) -> list[list[Guess]]:
         """`recognize` for some tens of clips at once, on the calling thread."""
         require_count("n_best", n_best)
-        return self._guesses(self._weigh(clips), n_best)
+        return self._guesses(self._weigh(clips), n_best) if len(clips) else []
 
     def predict(self, clips: Iterable[Audio]) -> NDArray[Any]:
         """Each clip's word. No word is "", or -1 where the labels are numbers."""
@@ -167,9 +175,10 @@ class WordRecognizer(Estimator):
     def _weigh(self, clips: Sequence[Audio]) -> Evidence:
         self._require_fitted()
         self._check_settings()
+        samples = [read_clip(clip, self.sample_rate) for clip in clips]
         if isinstance(self.models_[0], PaperModels):
-            return self.models_[0].weigh([read_clip(clip, self.sample_rate) for clip in clips])
-        return self._weigh_powers([around_word(FILTER_BANK(read_clip(clip, self.sample_rate))) for clip in clips])
+            return self.models_[0].weigh(samples)
+        return self._weigh_powers(list(map(around_word, FILTER_BANK.transform(samples))))
 
     def _weigh_powers(self, powers: Sequence[Floats]) -> Evidence:
         models = self.models_
@@ -183,18 +192,14 @@ class WordRecognizer(Estimator):
             *map(np.concatenate, zip(*map(self._weigh_powers, (powers[:half], powers[half:])), strict=True))
         )
 
-    def _chances(self, evidence: Evidence) -> NDArray[np.float64]:
-        odds = np.exp(self.sharpness_ * (evidence.scores - evidence.scores.max(axis=1, keepdims=True)))
-        return odds / odds.sum(axis=1, keepdims=True)
-
     def _probabilities(self, clips: Sequence[Audio]) -> list[NDArray[np.float64]]:
-        return list(self._chances(self._weigh(clips)))
+        return list(self._weigh(clips).chances)
 
     def _guesses(self, evidence: Evidence, n_best: int) -> list[list[Guess]]:
-        chances, accepted = self._chances(evidence), evidence.sounding
+        chances, accepted = evidence.chances, evidence.sounding
         if self.reject:
-            accepted = accepted & (evidence.familiarity() >= (0.5 if self.reject is True else self.reject))
-        order = np.argsort(-evidence.scores, axis=1, kind="stable")[:, :n_best]
+            accepted = accepted & (evidence.familiarity >= (0.5 if self.reject is True else self.reject))
+        order = np.argsort(-chances, axis=1, kind="stable")[:, :n_best]
         labels, confidences = self.classes_[order].tolist(), np.take_along_axis(chances, order, 1).tolist()
         return [list(map(Guess, *row)) if ok else [] for ok, *row in zip(accepted, labels, confidences, strict=True)]
 
@@ -214,7 +219,6 @@ class WordRecognizer(Estimator):
 
     def _check_loaded(self) -> None:
         self._check_settings()
-        require_number("sharpness", self.sharpness_, above=True)
         require_shape("classes", self.classes_, (None,), "Ubiuf")
         if self.filter_bank_.get_params() | {"n_jobs": 1} != FILTER_BANK.get_params():
             raise InputError("The filter bank is not one that word models use.")

@@ -24,10 +24,12 @@ BANDS = 32
 NARROW_BANDS = 24  # those under 4 kHz
 LONGEST_CLIP_SECONDS = 120
 
-_PADDING = 3  # quiet frames at each end, so that a tightly cut word has the edges of any other
+PADDING = 3  # quiet frames at each end, so that a tightly cut word has the edges of any other
 _UNCUT = 110  # frames; a clip this short is not worth searching for its word
 _MARGIN = 30  # frames kept on each side of the word
 _LONGEST_GAP = 60  # frames of quiet inside a word
+_OVERDRIVE = 6  # the gain that takes a clip whose peak is at full scale into clipping
+_UNSET = np.full((PADDING, BANDS), np.inf, np.float32)
 
 
 # A Hann window leaks little, which lets `is_narrow` see an empty band. Clips are spread over threads by the caller.
@@ -52,15 +54,13 @@ class Clips(NamedTuple):
     @classmethod
     def padded(cls, clips: Sequence[Floats], shortest: int = 1) -> Clips:
         """Clips with fewer than `shortest` frames are stretched to that many."""
-        pieces, lengths = [], []
-        for clip in clips:
-            if not len(clip):
-                clip = np.zeros((1, BANDS), np.float32)
-            if len(clip) < shortest:
-                clip = clip[np.arange(shortest) * len(clip) // shortest]
-            pieces += [*[quiet := clip.min(axis=0, keepdims=True)] * _PADDING, clip, *[quiet] * _PADDING]
-            lengths.append(len(clip) + 2 * _PADDING)
-        return cls(np.concatenate(pieces), np.array(lengths, np.int64))
+        filled = [_stretched(clip, shortest) for clip in clips]
+        pieces = [piece for clip in filled for piece in (_UNSET, clip, _UNSET)]
+        made = cls(np.concatenate(pieces), np.array([len(clip) + 2 * PADDING for clip in filled], np.int64))
+        starts, steps = made.starts[:, None], np.arange(PADDING)
+        edges = np.hstack([starts + steps, starts + made.lengths[:, None] - 1 - steps])
+        made.powers[edges] = np.minimum.reduceat(made.powers, made.starts)[:, None]
+        return made
 
     @property
     def starts(self) -> Counts:
@@ -71,9 +71,26 @@ class Clips(NamedTuple):
         ends = self.lengths.cumsum()
         return np.array([ends - self.lengths, ends] * 2).T.copy()
 
+    @property
+    def places(self) -> Counts:
+        """Each frame's number within its clip."""
+        return np.arange(len(self.powers)) - self.starts.repeat(self.lengths)
+
+    def bounds(self, marked: NDArray[np.bool_]) -> tuple[Counts, Counts]:
+        """The places of each clip's first and last marked frames. With none, they are past its end, and 0."""
+        places, starts = self.places, self.starts
+        firsts = np.minimum.reduceat(np.where(marked, places, len(places)), starts)
+        return firsts, np.maximum.reduceat(places * marked, starts)
+
     def each_frame(self, values: NDArray[np.generic]) -> Floats:
         """Repeat each clip's row of `values` for its frames."""
         return np.repeat(values.astype(np.float32), self.lengths, axis=0)
+
+
+def _stretched(clip: Floats, shortest: int) -> Floats:
+    if not len(clip):
+        return np.zeros((shortest, BANDS), np.float32)
+    return clip if len(clip) >= shortest else clip[np.arange(shortest) * len(clip) // shortest]
 
 
 def name_of(audio: Audio, otherwise: str) -> str:
@@ -101,21 +118,36 @@ def read_clip(audio: Audio, sample_rate: int, name: str = "The audio") -> Sample
     return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
 
 
+def training_powers(samples: Samples) -> Floats:
+    """(2, frames, bands): the word's mel powers, and those of its samples clipped, which the first cannot predict."""
+    centred = samples - samples.mean()
+    limit = np.abs(centred).max() / _OVERDRIVE
+    powers = FILTER_BANK(samples)
+    frames = _word_frames(powers)
+    return np.stack([powers[frames], FILTER_BANK(centred.clip(-limit, limit))[frames]])
+
+
 def around_word(powers: Floats) -> Floats:
     """Drop digital silence at the ends and, from a long clip, all that is far from its main sound."""
-    if len(powers) and min(powers[0, 8], powers[-1, 8]) <= 1e-9 * powers.max():
+    return powers[_word_frames(powers)]
+
+
+def _word_frames(powers: Floats) -> slice:
+    start, stop, band = 0, len(powers), powers[:, 8]
+    if stop and min(band[0], band[-1]) <= 1e-8 * band.max():
         levels = powers.sum(axis=1)
         sounding = np.flatnonzero(levels > 1e-9 * levels.max())
-        powers = powers[sounding[0] : sounding[-1] + 1] if len(sounding) else powers[:0]
-    if len(powers) <= _UNCUT:
-        return powers
-    excess = loudness(powers)
+        start, stop = (sounding[0], sounding[-1] + 1) if len(sounding) else (0, 0)
+    if stop - start <= _UNCUT:
+        return slice(start, stop)
+    excess = loudness(powers[start:stop])
     excess -= 0.65 * np.sort(excess)[len(excess) // 5] + 0.35 * excess.max()
     if not len(loud := np.flatnonzero(excess > 0)):
-        return powers[:_UNCUT]
-    edges = np.flatnonzero(np.diff(loud, prepend=-_LONGEST_GAP - 1, append=len(powers) + _LONGEST_GAP) > _LONGEST_GAP)
+        return slice(start, start + _UNCUT)
+    edges = np.flatnonzero(np.diff(loud, prepend=-_LONGEST_GAP - 1, append=len(excess) + _LONGEST_GAP) > _LONGEST_GAP)
     main = np.add.reduceat(excess[loud], edges[:-1]).argmax()
-    return powers[max(0, loud[edges[main]] - _MARGIN) : loud[edges[main + 1] - 1] + 1 + _MARGIN]
+    first, last = start + loud[edges[main]], start + loud[edges[main + 1] - 1]
+    return slice(max(start, first - _MARGIN), min(stop, last + 1 + _MARGIN))
 
 
 def loudness(powers: Floats) -> Floats:
