@@ -87,7 +87,9 @@ def librosa_peer(mfcc):
 
     def run(samples):
         padded = np.pad(emphasised(samples), ((size - length) // 2, (size - length + 1) // 2))
-        bands = librosa.feature.melspectrogram(y=padded, center=False, n_mels=mfcc.n_mels, htk=True, norm=None, **settings)
+        bands = librosa.feature.melspectrogram(
+            y=padded, center=False, n_mels=mfcc.n_mels, htk=True, norm=None, **settings
+        )
         cepstra = librosa.feature.mfcc(S=np.log(np.maximum(bands, 1e-10)), n_mfcc=mfcc.first_coefficient + mfcc.n_mfcc)
         return with_deltas(cepstra[mfcc.first_coefficient :].T, mfcc.deltas)
 
@@ -244,7 +246,10 @@ CELLS = [
     clip_cell("2 min, FFT 2,048, 128 bands", win_length=2048, hop_length=512, n_mels=128, n_mfcc=20),
     *(clip_cell(f"2 min of {form} samples", form=form) for form in ("int16", "float64", "strided")),
     Cell("MFCC, 10,000 clips of 0.3 s", partial(many_clips, 10000, 0.3)),
-    *(Cell(f"MFCC as {name}, 2 min", partial(namesake, name, 120)) for name in ("kaldi", "librosa", "python_speech_features")),
+    *(
+        Cell(f"MFCC as {name}, 2 min", partial(namesake, name, 120))
+        for name in ("kaldi", "librosa", "python_speech_features")
+    ),
     Cell("MFCC, 10 s live in chunks of 10 ms", partial(live, 10), threads=1),
     Cell("Deltas, 60,000 x 13", partial(deltas, 60000)),
 ]

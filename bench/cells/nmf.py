@@ -86,7 +86,9 @@ def transform(rows, bands, rank, loss, iterations, threads, solver="mu"):
         np.testing.assert_allclose(ours, theirs, atol=5e-3 * theirs.max())
 
     products = rank * (2 * bands * iterations if loss == KL else bands + rank * iterations)
-    return Race(lambda: ours.transform(X), {"scikit-learn": lambda: peer.transform(X)}, agree, flops=2 * rows * products)
+    return Race(
+        lambda: ours.transform(X), {"scikit-learn": lambda: peer.transform(X)}, agree, flops=2 * rows * products
+    )
 
 
 def equal_loss(rows, bands, rank, iterations, threads):

@@ -94,7 +94,8 @@ FS_INLINE void butterfly5(wing w) {
     const fs_complex turn1 = times_minus_i(subtract(get(w, 1), get(w, 4)));
     const fs_complex turn2 = times_minus_i(subtract(get(w, 2), get(w, 3)));
     put(w, 0, add(x, add(sum1, sum2)));
-    put_pair(w, 1, 4, add(add(x, scaled(cos1, sum1)), scaled(cos2, sum2)), add(scaled(sin1, turn1), scaled(sin2, turn2)));
+    put_pair(w, 1, 4, add(add(x, scaled(cos1, sum1)), scaled(cos2, sum2)),
+             add(scaled(sin1, turn1), scaled(sin2, turn2)));
     put_pair(w, 2, 3, add(add(x, scaled(cos2, sum1)), scaled(cos1, sum2)),
              subtract(scaled(sin2, turn1), scaled(sin1, turn2)));
 }

@@ -14,7 +14,9 @@ typedef struct {
 } workspace;
 
 /* Frames whose deltas are taken at once. With its halo, which is computed twice, a block fills whole panels. */
-static int64_t block_frames(const fs_frontend_plan *plan) { return fs_round_up(512 + 32 * plan->halo, FS_PANEL) - 2 * plan->halo; }
+static int64_t block_frames(const fs_frontend_plan *plan) {
+    return fs_round_up(512 + 32 * plan->halo, FS_PANEL) - 2 * plan->halo;
+}
 
 static workspace take_workspace(fs_arena *arena, const fs_frontend_plan *plan, int64_t count) {
     const fs_frontend_settings *s = &plan->settings;
@@ -42,7 +44,8 @@ static bool all_finite(const fs_line *panel, int lines) {
 static void take_logs(const fs_frontend_settings *s, fs_line *panel, int lines) {
     const vf least = vf_splat(s->floor > FLT_MIN ? (float)s->floor : FLT_MIN);
     const float unit = s->decibels ? 4.342944819f : 1;
-    for (int i = 0; s->log && i < lines; i++) FS_HALVES(h) panel[i].half[h] = unit * vf_log(vf_max(panel[i].half[h], least));
+    for (int i = 0; s->log && i < lines; i++)
+        FS_HALVES(h) panel[i].half[h] = unit * vf_log(vf_max(panel[i].half[h], least));
 }
 
 /* Turns a panel of energy and bands, which it overwrites, into one of statics. */
@@ -59,9 +62,9 @@ static const fs_line *describe(const fs_frontend_plan *plan, fs_line *measured, 
     const float floor = (float)s->floor;
     const bool square_root = s->square_root;
     for (int band = 0, count = s->bands; band < count; band++) FS_HALVES(h) {
-        const vf power = vf_max(bands[band].half[h], (vf){0});
-        bands[band].half[h] = (square_root ? vf_sqrt(power) : power) + floor;
-    }
+            const vf power = vf_max(bands[band].half[h], (vf){0});
+            bands[band].half[h] = (square_root ? vf_sqrt(power) : power) + floor;
+        }
     fs_activations(&plan->basis, bands, values, s->iterations, space->spare);
     take_logs(s, space->values, plan->statics);
     return space->values;
@@ -77,12 +80,15 @@ static bool write_statics(const fs_frontend_plan *plan, const fs_frontend_input 
         else
             for (int h = 0; h < 2; h++) {
                 const int lanes = (int)fs_least(FS_LANES, count - h * FS_LANES);
-                if (lanes > 0) fs_measure_bands(plan, input, frame + h * FS_LANES, lanes, &space->tile, space->bands, h);
-                else for (int i = 0; i < warps * lines; i++) space->bands[i].half[h] = (vf){0};
+                if (lanes > 0)
+                    fs_measure_bands(plan, input, frame + h * FS_LANES, lanes, &space->tile, space->bands, h);
+                else
+                    for (int i = 0; i < warps * lines; i++) space->bands[i].half[h] = (vf){0};
             }
         if (!all_finite(space->bands, warps * lines)) return false;
         for (int warp = 0; warp < warps; warp++)
-            fs_store_panel(describe(plan, space->bands + warp * lines, space), count, plan->statics, rows + warp * warp_step);
+            fs_store_panel(describe(plan, space->bands + warp * lines, space), count, plan->statics,
+                           rows + warp * warp_step);
     }
     return true;
 }
@@ -90,7 +96,8 @@ static bool write_statics(const fs_frontend_plan *plan, const fs_frontend_input 
 /* Rows [from, to) are real: copy the outermost over the rest of [0, rows). */
 static void repeat_edges(float *sheet, size_t width, int64_t from, int64_t to, int64_t rows) {
     for (int64_t row = 0; row < from; row++) memcpy(sheet + row * width, sheet + from * width, width * sizeof(float));
-    for (int64_t row = to; row < rows; row++) memcpy(sheet + row * width, sheet + (to - 1) * width, width * sizeof(float));
+    for (int64_t row = to; row < rows; row++)
+        memcpy(sheet + row * width, sheet + (to - 1) * width, width * sizeof(float));
 }
 
 /* The least-squares slope through `window` rows on either side. Rows lie end to end, so their width does not matter. */
@@ -98,14 +105,15 @@ FS_INLINE void take_slopes(const float *values, size_t count, ptrdiff_t width, i
     const float scale = 3.0f / (window * (window + 1) * (2 * window + 1));
     for (size_t i = 0; i < count; i += FS_LANES) {
         vf sum = vf_load(values + i + width) - vf_load(values + i - width);
-        for (int k = 2; k <= window; k++) sum += (float)k * (vf_load(values + i + k * width) - vf_load(values + i - k * width));
+        for (int k = 2; k <= window; k++)
+            sum += (float)k * (vf_load(values + i + k * width) - vf_load(values + i - k * width));
         vf_store(slopes + i, sum * scale);
     }
 }
 
 /* Writes `count` rows of statics and deltas, from a sheet whose rows [from, to) are filled. */
-static void write_rows(const fs_frontend_plan *plan, float *statics, int64_t from, int64_t to, int64_t count, float *out,
-                       const workspace *space) {
+static void write_rows(const fs_frontend_plan *plan, float *statics, int64_t from, int64_t to, int64_t count,
+                       float *out, const workspace *space) {
     const int orders = plan->settings.delta_order, window = plan->settings.delta_window, width = plan->statics;
     const int64_t rows = count + 2 * plan->halo;
     float *deltas = space->sheets + plan->settings.warp_count * space->sheet_step, *sheet = statics;
@@ -124,7 +132,8 @@ static void write_rows(const fs_frontend_plan *plan, float *statics, int64_t fro
         for (int order = 0; order <= orders; order++, out += width) {
             const float *part = (order ? deltas + (order - 1) * step : statics) + at;
             if (safe_end - out < padded) memcpy(out, part, width * sizeof(float));
-            else for (int i = 0; i < width; i += FS_LANES) vf_store(out + i, vf_load(part + i));
+            else
+                for (int i = 0; i < width; i += FS_LANES) vf_store(out + i, vf_load(part + i));
         }
     }
 }
@@ -135,11 +144,14 @@ static bool write_blocks(const fs_frontend_plan *plan, const fs_frontend_input *
                          float *out, size_t warp_step, const workspace *space) {
     for (int64_t count; first < last; first += count, out += count * width(plan)) {
         count = fs_least(block_frames(plan), last - first);
-        const int64_t top = first - plan->halo, from = fs_most(top, 0), to = fs_least(first + count + plan->halo, input->frames);
-        if (!write_statics(plan, input, from, to, space->sheets + (from - top) * plan->statics, space->sheet_step, space))
+        const int64_t top = first - plan->halo, from = fs_most(top, 0),
+                      to = fs_least(first + count + plan->halo, input->frames);
+        if (!write_statics(plan, input, from, to, space->sheets + (from - top) * plan->statics, space->sheet_step,
+                           space))
             return false;
         for (int warp = 0; warp < (input->bands ? 1 : plan->settings.warp_count); warp++)
-            write_rows(plan, space->sheets + warp * space->sheet_step, from - top, to - top, count, out + warp * warp_step, space);
+            write_rows(plan, space->sheets + warp * space->sheet_step, from - top, to - top, count,
+                       out + warp * warp_step, space);
     }
     return true;
 }
@@ -149,14 +161,17 @@ static bool run(const fs_frontend_plan *plan, const fs_frontend_input *input, in
     fs_arena arena = fs_arena_on(work);
     const workspace space = take_workspace(&arena, plan, count);
     const fs_float_mode mode = fs_flush_subnormals();
-    const bool good = (plan->halo ? write_blocks : write_statics)(plan, input, first, first + count, out, warp_step, &space);
+    const bool good =
+        (plan->halo ? write_blocks : write_statics)(plan, input, first, first + count, out, warp_step, &space);
     fs_restore_float_mode(mode);
     return good;
 }
 
 static int offset(const fs_frontend_plan *plan) { return plan->offset; }
 
-static int64_t count_within(int64_t samples, int length, int shift) { return samples < length ? 0 : 1 + (samples - length) / shift; }
+static int64_t count_within(int64_t samples, int length, int shift) {
+    return samples < length ? 0 : 1 + (samples - length) / shift;
+}
 
 static int64_t count_frames(const fs_frontend_plan *plan, int64_t samples) {
     const fs_frontend_settings *s = &plan->settings;

@@ -43,6 +43,7 @@ typedef struct {
 
     int first_cepstrum, cepstra; /* the energy takes the place of cepstrum 0 */
     double lifter;
+    int lifter_offset; /* added to a cepstrum's number in the lifter */
 
     bool square_root; /* of the bands, before they are factored */
     int rank, iterations;

@@ -47,7 +47,8 @@ static double corner_at(const fs_frontend_settings *s, int corner, double warp) 
 }
 
 static double rise_at(fs_filters filters, double hz, double left, double right) {
-    if (filters == FS_KALDI_FILTERS) hz = to_mel(filters, hz), left = to_mel(filters, left), right = to_mel(filters, right);
+    if (filters == FS_KALDI_FILTERS)
+        hz = to_mel(filters, hz), left = to_mel(filters, left), right = to_mel(filters, right);
     return fmin(1, fmax(0, (hz - left) / (right - left)));
 }
 
@@ -57,7 +58,8 @@ static bool fill_bank(const fs_frontend_settings *s, double warp, fs_filter_bank
     double left = corner_at(s, 0, warp), right = corner_at(s, 1, warp), falling_height = 0, covered = 1;
     int bin = bank.corners[0] = (int)fs_least((int)ceil(left / bin_hz - 1e-9), s->fft_size / 2 + 1);
     for (int band = 0; band <= s->bands; band++) {
-        const double next = corner_at(s, band + 2, warp), height = s->filters == FS_SLANEY_FILTERS ? 2 / (next - left) : 1;
+        const double next = corner_at(s, band + 2, warp),
+                     height = s->filters == FS_SLANEY_FILTERS ? 2 / (next - left) : 1;
         double risen = 0;
         for (; bin <= s->fft_size / 2 && bin < right / bin_hz - 1e-9; bin++) {
             const double rise = rise_at(s->filters, bin * bin_hz, left, right);
@@ -76,7 +78,7 @@ static void fill_cosines(fs_frontend_plan *plan, float *scratch) {
     const fs_frontend_settings *s = &plan->settings;
     for (int row = 0; row < plan->cosines.rows; row++) {
         const int k = s->first_cepstrum + s->cepstra - plan->cosines.rows + row;
-        const double lift = s->lifter > 0 ? 1 + s->lifter / 2 * sin(FS_PI * k / s->lifter) : 1;
+        const double lift = s->lifter > 0 ? 1 + s->lifter / 2 * sin(FS_PI * (k + s->lifter_offset) / s->lifter) : 1;
         const double scale = lift * sqrt((k ? 2.0 : 1.0) / s->bands);
         for (int band = 0; band < s->bands; band++)
             scratch[row * s->bands + band] = (float)(scale * cos(FS_PI * k * (band + 0.5) / s->bands));
@@ -94,7 +96,7 @@ static fs_frontend_plan take_plan(fs_arena *arena, const fs_frontend_settings *s
     plan.before = plan.after + 1;
     plan.halo = s->delta_order * s->delta_window;
     plan.taps = FS_TAKE(arena, float, plan.before + 1 + plan.after);
-    plan.window = FS_TAKE(arena, float, fs_round_up(plan.length, 4));
+    plan.window = FS_TAKE(arena, float, fs_round_up(plan.length, FS_LANES));
     plan.fft = fs_take_fft(arena, s->fft_size);
     plan.banks = FS_TAKE(arena, fs_filter_bank, plan.settings.warp_count);
     for (int warp = 0; warp < plan.settings.warp_count; warp++) {
@@ -130,7 +132,7 @@ const fs_frontend_plan *fs_build_plan(const fs_frontend_settings *s, void *memor
         plan->dc_gain += plan->taps[plan->before + i] =
             (float)(low_pass_at(plan, i) - s->preemphasis * low_pass_at(plan, i + 1));
     /* The half undoes the factor of four in the FFT's powers. */
-    for (int i = 0; i < (int)fs_round_up(plan->length, 4); i++)
+    for (int i = 0; i < (int)fs_round_up(plan->length, FS_LANES); i++)
         plan->window[i] = i < plan->length ? (float)(s->gain / 2 * window_at(s->window, i, s->frame_length)) : 0;
     fs_fill_fft(&plan->fft);
     for (int warp = 0; warp < plan->settings.warp_count; warp++) {

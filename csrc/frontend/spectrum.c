@@ -11,7 +11,8 @@ static int lane_step(const fs_frontend_plan *plan) { return (int)fs_least(plan->
 
 fs_tile fs_take_tile(fs_arena *arena, const fs_frontend_plan *plan) {
     const size_t span = (size_t)(FS_LANES - 1) * lane_step(plan) + plan->length + STRIP;
-    const size_t frames = (2 * (size_t)plan->fft.points + 4) * FS_LANES, power = (plan->fft.size / 2 + 1) * FS_LANES;
+    const size_t frames = (2 * (size_t)plan->fft.points + FS_LANES) * FS_LANES,
+                 power = (plan->fft.size / 2 + 1) * FS_LANES;
     fs_tile tile = {.raw = FS_TAKE(arena, float, fs_most(frames, span + plan->before + plan->after))};
     tile.filtered = FS_TAKE(arena, float, fs_most(power, span));
     tile.frames = (vf *)tile.raw, tile.power = (vf *)tile.filtered;
@@ -19,11 +20,11 @@ fs_tile fs_take_tile(fs_arena *arena, const fs_frontend_plan *plan) {
 }
 
 /* A constant step lets the compiler use vectors. */
-#define CONVERT(type, step, scale)                             \
-    for (int64_t i = 0; i < count; i++) {                      \
-        type sample;                                           \
+#define CONVERT(type, step, scale)                                    \
+    for (int64_t i = 0; i < count; i++) {                             \
+        type sample;                                                  \
         memcpy(&sample, from + i * (ptrdiff_t)(step), sizeof sample); \
-        to[i] = (float)sample * (scale);                       \
+        to[i] = (float)sample * (scale);                              \
     }
 #define CONVERT_ANY_STEP(type, scale)                                         \
     if (step == sizeof(type)) CONVERT(type, sizeof(type), scale)              \
@@ -61,13 +62,15 @@ static void filter(const fs_frontend_plan *plan, const float *raw, int count, fl
     const float *taps = plan->taps, earliest = taps[0];
     const int tap_count = plan->before + 1 + plan->after;
     if (plan->after == 0) {
-        for (int i = 0; i < count; i += FS_LANES) vf_store(filtered + i, vf_load(raw + i + 1) + earliest * vf_load(raw + i));
+        for (int i = 0; i < count; i += FS_LANES)
+            vf_store(filtered + i, vf_load(raw + i + 1) + earliest * vf_load(raw + i));
         return;
     }
     for (int i = 0; i < count; i += STRIP) {
         vf sums[STRIP_VECTORS] = {0};
         for (int tap = 0; tap < tap_count; tap++)
-            FS_UNROLL for (int v = 0; v < STRIP_VECTORS; v++) sums[v] += taps[tap] * vf_load(raw + i + tap + v * FS_LANES);
+            FS_UNROLL for (int v = 0; v < STRIP_VECTORS; v++)
+                sums[v] += taps[tap] * vf_load(raw + i + tap + v * FS_LANES);
         FS_UNROLL for (int v = 0; v < STRIP_VECTORS; v++) vf_store(filtered + i + v * FS_LANES, sums[v]);
     }
 }
@@ -82,9 +85,9 @@ FS_INLINE float sum_about(const float *x, int count, float centre, bool squares)
     vf sums[2] = {0};
     int i = 0;
     for (; i + 2 * FS_LANES <= count; i += 2 * FS_LANES) FS_HALVES(h) {
-        const vf value = vf_load(x + i + h * FS_LANES) - centre;
-        sums[h] += value * weight(value, squares);
-    }
+            const vf value = vf_load(x + i + h * FS_LANES) - centre;
+            sums[h] += value * weight(value, squares);
+        }
     for (; i < count; i += FS_LANES) {
         const vf value = vf_select(vi_lanes() < count - i, vf_load(x + i) - centre, (vf){0});
         sums[0] += value * weight(value, squares);
@@ -129,17 +132,17 @@ static upcoming samples_after(const fs_frontend_plan *plan, const fs_frontend_in
     return (upcoming){(uintptr_t)input->values.data + row * size, FS_LANES * shift * size * 4 / plan->length};
 }
 
-/* Turns the frames from rows into lanes, and windows them. Up to three vectors past the length are overwritten. */
+/* Turns the frames from rows into lanes, and windows them. Writes up to FS_LANES vectors past the length. */
 FS_INLINE void window_frames(const fs_frontend_plan *plan, const fs_tile *tile, vf dc, upcoming next) {
     const float *filtered = tile->filtered, *window = plan->window;
     const int length = plan->length, step = lane_step(plan);
     vf *frames = tile->frames;
-    for (int i = 0; i < length; i += 4) {
-        __builtin_prefetch((const void *)next.address, 0, 2);
-        next.address += next.step;
-        vf four[4];
-        vf_load_columns4(filtered + i, step, four);
-        FS_UNROLL for (int j = 0; j < 4; j++) frames[i + j] = (four[j] - dc) * window[i + j];
+    for (int i = 0; i < length; i += FS_LANES) {
+        FS_UNROLL for (int q = 0; q < FS_LANES / 4; q++, next.address += next.step)
+            __builtin_prefetch((const void *)next.address, 0, 2);
+        vf columns[FS_LANES];
+        fs_load_square(filtered + i, step, columns);
+        FS_UNROLL for (int j = 0; j < FS_LANES; j++) frames[i + j] = (columns[j] - dc) * window[i + j];
     }
 }
 
@@ -149,10 +152,11 @@ static void apply_bank(fs_filter_bank bank, int bands, const vf *power, fs_line 
         vf rising[2] = {0}, falling[2] = {risen};
         ptrdiff_t bin = bank.corners[band];
         const ptrdiff_t end = bank.corners[band + 1];
-        for (; bin + 1 < end; bin += 2) FS_UNROLL for (int i = 0; i < 2; i++) {
-            rising[i] += bank.slopes[bin + i].rising * power[bin + i];
-            falling[i] += bank.slopes[bin + i].falling * power[bin + i];
-        }
+        for (; bin + 1 < end; bin += 2)
+            FS_UNROLL for (int i = 0; i < 2; i++) {
+                rising[i] += bank.slopes[bin + i].rising * power[bin + i];
+                falling[i] += bank.slopes[bin + i].falling * power[bin + i];
+            }
         if (bin < end) {
             rising[0] += bank.slopes[bin].rising * power[bin];
             falling[0] += bank.slopes[bin].falling * power[bin];
@@ -165,7 +169,8 @@ static void apply_bank(fs_filter_bank bank, int bands, const vf *power, fs_line 
 static vf add_up(const vf *power, int bins) {
     vf sums[4] = {0};
     int bin = 0;
-    for (; bin + 4 <= bins; bin += 4) FS_UNROLL for (int i = 0; i < 4; i++) sums[i] += power[bin + i];
+    for (; bin + 4 <= bins; bin += 4)
+        FS_UNROLL for (int i = 0; i < 4; i++) sums[i] += power[bin + i];
     for (; bin < bins; bin++) sums[0] += power[bin];
     return (sums[0] + sums[1]) + (sums[2] + sums[3]);
 }
@@ -176,7 +181,8 @@ void fs_measure_bands(const fs_frontend_plan *plan, const fs_frontend_input *inp
     const int step = lane_step(plan), bins = s->fft_size / 2 + 1, together = step == s->frame_shift ? count : 1;
     levels found = {0};
     for (int lane = 0; lane < count; lane += together) stage(plan, input, first + lane, together, lane, tile, &found);
-    memset(tile->filtered + (count - 1) * step + plan->length, 0, ((FS_LANES - count) * step + 4) * sizeof(float));
+    memset(tile->filtered + (count - 1) * step + plan->length, 0,
+           ((FS_LANES - count) * step + FS_LANES) * sizeof(float));
     const upcoming next = samples_after(plan, input, first);
     if (s->remove_dc) window_frames(plan, tile, vf_load(found.means) * plan->dc_gain, next);
     else window_frames(plan, tile, (vf){0}, next);

@@ -22,7 +22,7 @@ FS_INLINE void scale_out(const void *context, int row, int size, fs_line *sums) 
 FS_INLINE void scale_factor(const void *context, int row, int size, fs_line *sums) {
     const operands *with = context;
     FS_UNROLL for (int i = 0; i < size; i++) FS_HALVES(h)
-        with->out[row + i].half[h] = with->factor[row + i].half[h] * with->given[row + i].half[h] / sums[i].half[h];
+    with->out[row + i].half[h] = with->factor[row + i].half[h] * with->given[row + i].half[h] / sums[i].half[h];
 }
 
 /* Moves each coordinate of the block to its best value in turn, and corrects the sums of the later ones. */
@@ -32,10 +32,11 @@ FS_INLINE void descend(const void *context, int row, int size, fs_line *sums) {
     FS_UNROLL for (int i = 0; i < size; i++)
         FS_HALVES(h) sums[i].half[h] -= with->gram->steps[row + i] * with->given[row + i].half[h];
     FS_UNROLL for (int i = 0; i < size; i++) FS_HALVES(h) {
-        vf old = with->out[row + i].half[h], move = vf_max(sums[i].half[h], -old);
-        with->out[row + i].half[h] = old + move;
-        FS_UNROLL for (int later = i + 1; later < size; later++) sums[later].half[h] += within[i * size + later] * move;
-    }
+            vf old = with->out[row + i].half[h], move = vf_max(sums[i].half[h], -old);
+            with->out[row + i].half[h] = old + move;
+            FS_UNROLL for (int later = i + 1; later < size; later++)
+                sums[later].half[h] += within[i * size + later] * move;
+        }
 }
 
 void fs_ratios(const fs_packed *synthesis, const fs_line *data, const fs_line *activations, fs_line *ratios) {

@@ -47,10 +47,10 @@ static void invert_sums(fs_nmf_basis *basis, float *inverses) {
     const int rank = basis->shape.rank, panels = (int)fs_count_panels(basis->shape.bands);
     const size_t step = fs_panel_step(rank);
     for (int p = 0; p < panels; p++) FS_HALVES(h) {
-        vf sum = vf_splat(FS_NMF_TINY);
-        for (int k = 0; k < rank; k++) sum += basis->panels[p * step + k].half[h];
-        vf_store(basis->flat_ratios + p * FS_PANEL + h * FS_LANES, 1 / sum);
-    }
+            vf sum = vf_splat(FS_NMF_TINY);
+            for (int k = 0; k < rank; k++) sum += basis->panels[p * step + k].half[h];
+            vf_store(basis->flat_ratios + p * FS_PANEL + h * FS_LANES, 1 / sum);
+        }
     for (int k = 0; k < rank; k++) {
         vf sum = {0};
         for (int p = 0; p < panels; p++) FS_HALVES(h) sum += basis->panels[p * step + k].half[h];
@@ -62,8 +62,8 @@ void fs_refresh_basis(fs_nmf_basis *basis) {
     const int rank = basis->shape.rank, bands = basis->shape.bands;
     const bool divergence = basis->shape.solver == FS_KL_UPDATES;
     for (int band = 0; band < bands; band += FS_PANEL)
-        fs_store_panel(basis->panels + band / FS_PANEL * fs_panel_step(rank), (int)fs_least(FS_PANEL, bands - band), rank,
-                       basis->by_band + (size_t)band * rank);
+        fs_store_panel(basis->panels + band / FS_PANEL * fs_panel_step(rank), (int)fs_least(FS_PANEL, bands - band),
+                       rank, basis->by_band + (size_t)band * rank);
     if (divergence) {
         invert_sums(basis, basis->scratch);
     } else {

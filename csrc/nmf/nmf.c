@@ -76,23 +76,44 @@ static bool transform(const fs_nmf_basis *basis, fs_array data, int iterations, 
     return good;
 }
 
-static void project(const fs_nmf_basis *basis, fs_array data, double scale, float *projections, double *statistics,
-                    void *work) {
-    const fs_nmf_shape shape = basis->shape;
-    const workspace space = workspace_on(work, shape);
+/* Loads and projects a group of panels, or as many as there are, from `row` on. Returns their number. */
+static int project_group(const fs_nmf_basis *basis, const fs_array *data, int64_t row, double scale, workspace space) {
+    const int panels = (int)fs_least(GROUP_PANELS, fs_count_panels(data->rows - row));
+    for (int p = 0; p < panels; p++) {
+        fs_line *bands = space.bands + p * fs_panel_step(basis->shape.bands);
+        fs_load_panel(data, row + p * FS_PANEL, basis->shape.bands, scale, bands);
+        fs_multiply(&basis->analysis, bands, space.activations + p * fs_panel_step(basis->shape.rank));
+    }
+    return panels;
+}
+
+static void correlate(const fs_nmf_basis *basis, fs_array data, double scale, double *statistics, void *work) {
+    const workspace space = workspace_on(work, basis->shape);
     const fs_float_mode mode = fs_flush_subnormals();
-    for (int64_t row = 0; row < data.rows;) {
-        int panels = 0;
-        for (; panels < GROUP_PANELS && row < data.rows; panels++, row += FS_PANEL) {
-            fs_line *bands = space.bands + panels * fs_panel_step(shape.bands);
-            fs_line *projected = space.activations + panels * fs_panel_step(shape.rank);
-            fs_load_panel(&data, row, shape.bands, scale, bands);
-            fs_multiply(&basis->analysis, bands, projected);
-            if (projections)
-                fs_store_panel(projected, (int)fs_least(FS_PANEL, data.rows - row), shape.rank,
-                               projections + row * shape.rank);
+    for (int64_t row = 0; row < data.rows; row += GROUP_PANELS * FS_PANEL) {
+        const int panels = project_group(basis, &data, row, scale, space);
+        fs_add_products(space.bands, basis->shape.bands, space.activations, basis->shape.rank, panels, statistics);
+    }
+    fs_restore_float_mode(mode);
+}
+
+static void project(const fs_nmf_basis *basis, fs_array data, double scale, float *projections, size_t step,
+                    double *squares, void *work) {
+    const workspace space = workspace_on(work, basis->shape);
+    const int rank = basis->shape.rank;
+    const fs_float_mode mode = fs_flush_subnormals();
+    for (int64_t row = 0; row < data.rows; row += GROUP_PANELS * FS_PANEL) {
+        const int panels = project_group(basis, &data, row, scale, space);
+        for (int k = 0; k < rank; k++) {
+            vf positive = {0}, negative = {0};
+            for (int64_t p = 0, at = row; p < panels; p++, at += FS_PANEL) {
+                const fs_line *line = space.activations + p * fs_panel_step(rank) + k;
+                FS_HALVES(h) positive += line->half[h] * vf_max(line->half[h], (vf){0});
+                FS_HALVES(h) negative += line->half[h] * vf_min(line->half[h], (vf){0});
+                memcpy(projections + k * step + at, line, fs_least(FS_PANEL, data.rows - at) * sizeof(float));
+            }
+            squares[k] += vf_sum(positive), squares[rank + k] += vf_sum(negative);
         }
-        if (statistics) fs_add_products(space.bands, shape.bands, space.activations, shape.rank, panels, statistics);
     }
     fs_restore_float_mode(mode);
 }
@@ -144,7 +165,8 @@ static size_t statistics_count(fs_nmf_shape shape) {
 static void add_sums(const fs_line *activations, int rank, int64_t panels, double *sums) {
     for (int k = 0; k < rank; k++) {
         fs_line sum = {0};
-        for (int64_t p = 0; p < panels; p++) FS_HALVES(h) sum.half[h] += activations[p * fs_panel_step(rank) + k].half[h];
+        for (int64_t p = 0; p < panels; p++)
+            FS_HALVES(h) sum.half[h] += activations[p * fs_panel_step(rank) + k].half[h];
         sums[k] += vf_sum(sum.half[0] + sum.half[1]);
     }
 }
@@ -201,7 +223,8 @@ static void sweep(fs_nmf_fit *fit, int64_t first, int64_t last, double *statisti
 static void update(fs_nmf_fit *fit, double *statistics, int64_t parts, size_t step, void *work) {
     const fs_nmf_shape shape = fit->basis.shape;
     for (int64_t part = 1; part < parts; part++)
-        for (size_t i = 0, count = statistics_count(shape); i < count; i++) statistics[i] += statistics[part * step + i];
+        for (size_t i = 0, count = statistics_count(shape); i < count; i++)
+            statistics[i] += statistics[part * step + i];
     const workspace space = workspace_on(work, shape);
     const size_t padded = fs_padded_rank(shape.rank);
     const fs_array by_band = {statistics, FS_FLOAT64, shape.bands, padded * sizeof(double), sizeof(double)};
@@ -211,7 +234,8 @@ static void update(fs_nmf_fit *fit, double *statistics, int64_t parts, size_t st
     for (int p = 0; p < fs_count_panels(shape.bands); p++) {
         fs_line *components = fit->basis.panels + p * fs_panel_step(shape.rank), *projected = space.activations;
         fs_load_panel(&by_band, p * FS_PANEL, shape.rank, 1, projected);
-        if (shape.solver != FS_KL_UPDATES) fs_euclidean_step(&fit->gram, shape.solver, projected, components, space.spare);
+        if (shape.solver != FS_KL_UPDATES)
+            fs_euclidean_step(&fit->gram, shape.solver, projected, components, space.spare);
         else
             for (int k = 0; k < shape.rank; k++)
                 FS_HALVES(h) components[k].half[h] *= projected[k].half[h] / ((float)own[k] + FS_NMF_TINY);
@@ -234,10 +258,10 @@ static double loss(const fs_nmf_fit *fit, int64_t first, int64_t last, void *wor
         fs_multiply(&fit->basis.synthesis, activations_of(fit, p), model);
         fs_line sum = {0};
         for (int band = 0; band < shape.bands; band++) FS_HALVES(h) {
-            const vf value = data[band].half[h], error = model[band].half[h] - value;
-            if (shape.solver == FS_KL_UPDATES) sum.half[h] += divergence_of(value, model[band].half[h]);
-            else sum.half[h] += error * error;
-        }
+                const vf value = data[band].half[h], error = model[band].half[h] - value;
+                if (shape.solver == FS_KL_UPDATES) sum.half[h] += divergence_of(value, model[band].half[h]);
+                else sum.half[h] += error * error;
+            }
         total += vf_sum(sum.half[0] + sum.half[1]);
     }
     fs_restore_float_mode(mode);
@@ -259,6 +283,7 @@ const fs_nmf_kernels FS_TARGETED(fs_nmf) = {
     .basis_bytes = basis_bytes,
     .basis = build_basis,
     .transform = transform,
+    .correlate = correlate,
     .project = project,
     .fit_bytes = fit_bytes,
     .fit = build_fit,

@@ -34,16 +34,19 @@ typedef struct {
     size_t (*statistics_count)(fs_nmf_shape shape);
 
     size_t (*basis_bytes)(fs_nmf_shape shape);
-    /* `transform` needs a normalised basis, and `project` one that is not. */
+    /* `transform` needs a normalised basis, and the two after it one that is not. */
     const fs_nmf_basis *(*basis)(fs_nmf_shape shape, const float *components, bool normalise, void *memory);
     /* Each row's activations, from a flat start. A row stops early once ten updates move it by less than the share
      * `tolerance`. False if a value is negative or not finite. */
     bool (*transform)(const fs_nmf_basis *basis, fs_array data, int iterations, float tolerance, float *activations,
                       void *work);
-    /* For a singular value decomposition, with components of any sign and a Euclidean solver: projects the data, times
-     * `scale`, on them. Writes the projections, and adds their products with the data to `statistics`; NULL skips. */
-    void (*project)(const fs_nmf_basis *basis, fs_array data, double scale, float *projections, double *statistics,
-                    void *work);
+    /* For a singular value decomposition, with components of any sign and a Euclidean solver. Both project the data,
+     * times `scale`, on the components. One adds the projections' products with the data to `statistics`. */
+    void (*correlate)(const fs_nmf_basis *basis, fs_array data, double scale, double *statistics, void *work);
+    /* The other writes each component's projections, `step` floats after those of the one before, and adds the squares
+     * of the positive and of the negative ones to `squares`, (2, rank). */
+    void (*project)(const fs_nmf_basis *basis, fs_array data, double scale, float *projections, size_t step,
+                    double *squares, void *work);
 
     size_t (*fit_bytes)(fs_nmf_shape shape, int64_t rows);
     fs_nmf_fit *(*fit)(fs_nmf_shape shape, int64_t rows, const float *components, void *memory);

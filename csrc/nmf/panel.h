@@ -19,6 +19,25 @@ typedef struct {
 FS_INLINE int64_t fs_least(int64_t a, int64_t b) { return a < b ? a : b; }
 FS_INLINE int64_t fs_most(int64_t a, int64_t b) { return a > b ? a : b; }
 
+#define FS_EVEN_QUADS(q) 2 * q, 2 * q + 1, 2 * q + 2, 2 * q + 3
+#define FS_ODD_QUADS(q) FS_EVEN_QUADS((q + 2))
+
+/* Puts a row in each lane: columns[c][lane] = rows[lane * stride + c], for FS_LANES columns. */
+FS_INLINE void fs_load_square(const float *rows, ptrdiff_t stride, vf columns[FS_LANES]) {
+    enum { QUADS = FS_LANES / 4 };
+    FS_UNROLL for (int row = 0; row < FS_LANES; row++) columns[row] = vf_in_register(vf_load(rows + row * stride));
+    FS_UNROLL for (int q = 0; q < QUADS; q++) vf_transpose_quads(columns + 4 * q);
+    FS_UNROLL for (int round = 1; round < QUADS; round *= 2)
+        FS_UNROLL for (int c = 0; c < 4; c++) {
+            vf x[QUADS];
+            FS_UNROLL for (int q = 0; q < QUADS; q++) x[q] = columns[4 * q + c];
+            FS_UNROLL for (int q = 0; q + 1 < QUADS; q += 2) {
+                columns[2 * q + c] = FS_SHUFFLE(x[q], x[q + 1], FS_EVEN_QUADS);
+                columns[2 * (q + QUADS) + c] = FS_SHUFFLE(x[q], x[q + 1], FS_ODD_QUADS);
+            }
+        }
+}
+
 /* A matrix cut into nearly equal blocks of rows whose sums fit in registers. Each block is stored column by column. */
 typedef struct {
     int rows, columns;
@@ -84,9 +103,10 @@ FS_INLINE void fs_multiply_then(const fs_packed *packed, const fs_line *in, floa
 #define FS_BLOCK_OF(n) \
     case n: fs_multiply_block(&matrix, row, n, in, start, finish, context); break;
         switch (size = fs_block_at(&matrix, row)) {
-            FS_BLOCK_OF(1) FS_BLOCK_OF(2) FS_BLOCK_OF(3) FS_BLOCK_OF(4) FS_BLOCK_OF(5) FS_BLOCK_OF(6)
+            FS_BLOCK_OF(1)
+            FS_BLOCK_OF(2) FS_BLOCK_OF(3) FS_BLOCK_OF(4) FS_BLOCK_OF(5) FS_BLOCK_OF(6)
 #if FS_MOST_BLOCK > 6
-            FS_BLOCK_OF(7) FS_BLOCK_OF(8) FS_BLOCK_OF(9) FS_BLOCK_OF(10)
+                FS_BLOCK_OF(7) FS_BLOCK_OF(8) FS_BLOCK_OF(9) FS_BLOCK_OF(10)
 #endif
         }
     }

@@ -23,7 +23,8 @@ typedef struct {
 FS_INLINE void add_block(const fs_line *left, int lines, const fs_line *right, int components, int64_t panels,
                          steps step, double *sums) {
     vf products[LEFT][RIGHT];
-    FS_UNROLL for (int i = 0; i < lines; i++) FS_UNROLL for (int k = 0; k < RIGHT; k++) products[i][k] = (vf){0};
+    FS_UNROLL for (int i = 0; i < lines; i++)
+        FS_UNROLL for (int k = 0; k < RIGHT; k++) products[i][k] = (vf){0};
     do {
         FS_HALVES(h) {
             vf held[LEFT];

@@ -64,7 +64,7 @@ def test_mfcc_matches_on_recorded_speech(shared_data, name, rate):
 
 
 def test_overrides_match_the_same_overrides_there(speech):
-    for settings in [{"n_fft": 400, "hop_length": 160, "n_mels": 40}, {"n_fft": 512, "win_length": 321, "n_mfcc": 13}]:
+    for settings in [{"n_fft": 400, "hop_length": 160, "n_mels": 40}, {"n_fft": 512, "win_length": 321, "lifter": 22}]:
         assert_close(
             fs.MFCC.preset("librosa", sample_rate=16000, **settings)(speech), librosa(speech, 16000, **settings)
         )

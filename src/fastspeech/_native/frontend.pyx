@@ -25,7 +25,7 @@ cdef extern from "frontend/frontend.h" nogil:
     ctypedef struct fs_frontend_settings:
         double sample_rate, gain, preemphasis, low_pass_hz, low_hz, high_hz, floor, lifter
         int frame_length, frame_shift, fft_size, edges, window, bands, filters, warp_count, energy, features
-        int first_cepstrum, cepstra, rank, iterations, solver, delta_order, delta_window
+        int first_cepstrum, cepstra, lifter_offset, rank, iterations, solver, delta_order, delta_window
         bint remove_dc, magnitude, log, decibels, square_root
         const double *warps
         const float *components
@@ -84,7 +84,7 @@ cdef class Plan:
         gain=1, preemphasis=0, low_pass_hz=0, remove_dc=False, window="hamming", magnitude=False, filters="htk",
         warp=1, warps=None, energy=None, features="bands", log=False, decibels=False, floor=0, first_cepstrum=0,
         cepstra=0, lifter=0, square_root=False, iterations=0, solver=0, const float[:, ::1] components=None,
-        delta_order=0, delta_window=0,
+        lifter_offset=0, delta_order=0, delta_window=0,
     ):
         cdef double[::1] factors = empty(1 if warps is None else len(warps))
         for i in range(factors.shape[0]):
@@ -97,7 +97,7 @@ cdef class Plan:
             features=FEATURES.index(features), first_cepstrum=first_cepstrum, cepstra=cepstra, rank=0,
             iterations=iterations, solver=solver, delta_order=delta_order, delta_window=delta_window,
             remove_dc=remove_dc, magnitude=magnitude, log=log, decibels=decibels, square_root=square_root,
-            warps=&factors[0], components=NULL,
+            lifter_offset=lifter_offset, warps=&factors[0], components=NULL,
         )
         if features == "activations":
             if components is None or components.shape[0] == 0 or components.shape[1] != bands:

@@ -16,7 +16,7 @@ cdef extern from "nmf/nmf.h" nogil:
         Py_ssize_t row_step, column_step
 
     ctypedef enum fs_nmf_solver:
-        pass
+        FS_EUCLIDEAN_DESCENT
 
 
 cdef inline fs_array borrow(object values, Py_ssize_t columns) except *:

@@ -30,7 +30,8 @@ cdef extern from "nmf/nmf.h" nogil:
         size_t (*basis_bytes)(fs_nmf_shape) noexcept nogil
         const fs_nmf_basis *(*basis)(fs_nmf_shape, const float *, bint, void *) noexcept nogil
         bint (*transform)(const fs_nmf_basis *, fs_array, int, float, float *, void *) noexcept nogil
-        void (*project)(const fs_nmf_basis *, fs_array, double, float *, double *, void *) noexcept nogil
+        void (*correlate)(const fs_nmf_basis *, fs_array, double, double *, void *) noexcept nogil
+        void (*project)(const fs_nmf_basis *, fs_array, double, float *, size_t, double *, void *) noexcept nogil
         size_t (*fit_bytes)(fs_nmf_shape, int64_t) noexcept nogil
         fs_nmf_fit *(*fit)(fs_nmf_shape, int64_t, const float *, void *) noexcept nogil
         void (*load)(fs_nmf_fit *, int64_t, int64_t, fs_array, double, fs_array, double) noexcept nogil
@@ -113,25 +114,28 @@ cdef class Directions(_Plan):
     def __cinit__(self, const float[:, ::1] vectors not None):
         self.basis = self.build_basis(vectors, False)
 
-    def project(self, data, double scale, float[:, ::1] out not None):
-        """Write X @ vectors.T, where X is the data times `scale`."""
+    def project(self, data, double scale, float[:, :] out not None):
+        """Write vectors @ X.T, where X is the data times `scale`. Return the sums of squares of each row's positive
+        and negative values, (2, count)."""
         cdef fs_array array = borrow(data, self.shape.bands)
-        if out.shape[0] != array.rows or out.shape[1] != self.shape.rank:
+        if out.shape[0] != self.shape.rank or out.shape[1] != array.rows or (array.rows > 1 and out.strides[1] != 4):
             raise ValueError("The output does not fit.")
-        self.run(array, scale, &out[0, 0], NULL)
+        cdef double[:, ::1] squares = np.zeros((2, self.shape.rank))
+        cdef void *work = self.workspace()
+        with nogil:
+            self.table.project(self.basis, array, scale, &out[0, 0], out.strides[0] // 4, &squares[0, 0], work)
+            PyMem_RawFree(work)
+        return squares.base
 
     def correlate(self, data, double scale):
         """X.T @ X @ vectors.T"""
-        statistics = np.zeros((self.shape.bands, (self.shape.rank + 3) // 4 * 4))
-        cdef double[:, ::1] sums = statistics
-        self.run(borrow(data, self.shape.bands), scale, NULL, &sums[0, 0])
-        return statistics[:, :self.shape.rank]
-
-    cdef run(self, fs_array array, double scale, float *projections, double *statistics):
+        cdef fs_array array = borrow(data, self.shape.bands)
+        cdef double[:, ::1] sums = np.zeros((self.shape.bands, (self.shape.rank + 3) // 4 * 4))
         cdef void *work = self.workspace()
         with nogil:
-            self.table.project(self.basis, array, scale, projections, statistics, work)
+            self.table.correlate(self.basis, array, scale, &sums[0, 0], work)
             PyMem_RawFree(work)
+        return sums.base[:, :self.shape.rank]
 
 
 cdef class Fit(_Plan):
@@ -223,7 +227,7 @@ cdef class Fit(_Plan):
             self.iterations += 1
             self.measuring = self.iterations % MEASURE_EVERY == 0 or self.iterations == self.max_iter
             return True
-        cdef double loss = 0, gain
+        cdef double loss = 0, gain, reference
         cdef int64_t chunk
         for chunk in range(self.chunks):
             loss += self.results[chunk, 0]
@@ -232,7 +236,9 @@ cdef class Fit(_Plan):
         self.measuring = False
         if self.tolerance > 0 and self.iterations:
             gain = sqrt(self.history[self.measured - 2]) - sqrt(self.history[self.measured - 1])
-            if gain <= self.tolerance * sqrt(self.history[0]):
+            # Multiplicative updates stop where scikit-learn's do. Descent leaves a poor start far behind at once.
+            reference = self.history[self.measured - 1 if self.shape.solver == FS_EUCLIDEAN_DESCENT else 0]
+            if gain <= self.tolerance * sqrt(reference):
                 return False
         return self.iterations < self.max_iter
 

@@ -28,6 +28,7 @@ class MFCC(Extractor):
     n_mfcc: int = 13
     first_coefficient: int = 0
     lifter: float = 0.0
+    lifter_offset: int = 0
     decibels: bool = False
     top_db: float | None = None
     deltas: int = 2
@@ -37,7 +38,7 @@ class MFCC(Extractor):
         "paper-words": {"n_mfcc": 10, "first_coefficient": 1, "deltas": 1},
         "paper-phones": {"n_mfcc": 14, "deltas": 0},
         "kaldi": {"lifter": 22.0, "energy": "raw", "deltas": 0},
-        "librosa": {"n_mfcc": 20, "decibels": True, "top_db": 80.0, "deltas": 0},
+        "librosa": {"n_mfcc": 20, "lifter_offset": 1, "decibels": True, "top_db": 80.0, "deltas": 0},
         "python_speech_features": {"lifter": 22.0, "energy": "spectrum", "deltas": 0},
     }
 
@@ -97,8 +98,16 @@ class MFCC(Extractor):
         require_count("first_coefficient", self.first_coefficient, 0, self.n_mels - 1)
         require_count(f"With {self.n_mels} mel bands, n_mfcc", self.n_mfcc, 1, self.n_mels - self.first_coefficient)
         require_number("lifter", self.lifter, 0, 1000)
+        require_count("lifter_offset", self.lifter_offset, 0, 1)
         require_choice("decibels", self.decibels, (False, True))
         if self.top_db is not None:
             require_number("top_db", self.top_db)
-        cepstra = {"first_cepstrum": self.first_coefficient, "cepstra": int(self.n_mfcc), "lifter": self.lifter}
-        return settings | cepstra | {"features": "cepstra", "log": True, "decibels": self.decibels}
+        return settings | {
+            "features": "cepstra",
+            "first_cepstrum": self.first_coefficient,
+            "cepstra": int(self.n_mfcc),
+            "lifter": self.lifter,
+            "lifter_offset": self.lifter_offset,
+            "log": True,
+            "decibels": self.decibels,
+        }

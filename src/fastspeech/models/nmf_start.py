@@ -19,10 +19,12 @@ _CHUNK_PRODUCTS = 2**23
 
 
 def random_start(X: NDArray[Any], scale: float, rank: int, generator: np.random.Generator) -> Factors:
-    size = np.sqrt(_mean(X) * scale / rank, dtype=np.float32)
-    components = generator.standard_normal((rank, X.shape[1]), np.float32)
-    activations = generator.standard_normal((len(X), rank), np.float32)
-    return size * np.abs(activations), size * np.abs(components)
+    """Uniform values, whose product has the data's mean."""
+    components = generator.random((rank, X.shape[1]), np.float32) + np.float32(_SMALLEST)
+    activations = generator.random((rank, len(X)), np.float32)
+    size = np.sqrt(4 * _mean(X) * scale / rank, dtype=np.float32)
+    activations *= size
+    return activations.T, size * components
 
 
 def svd_start(
@@ -34,40 +36,30 @@ def svd_start(
     """
     chunks = spans(len(X), 512 * max(1, _CHUNK_PRODUCTS // (512 * X.shape[1] * (rank + _EXTRA_DIRECTIONS))))
     right = _leading_directions(X, scale, rank, generator, chunks, n_jobs)
-    directions, left = Directions(right), np.empty((len(X), rank), np.float32)
-
-    def project(rows: slice) -> NDArray[Any]:
-        """Fills in the left singular vectors times their singular values; gives the squares of both signs' parts."""
-        directions.project(X[rows], scale, left[rows])
-        return _signed_squares(np.ascontiguousarray(left[rows].T))
-
-    left_squares, right_squares = sum_chunks(project, chunks, n_jobs), _signed_squares(right)
+    directions, left = Directions(right), np.empty((rank, len(X)), np.float32)  # times the singular values
+    left_squares = sum_chunks(lambda rows: directions.project(X[rows], scale, left[:, rows]), chunks, n_jobs)
+    right_squares = np.square([np.maximum(right, 0), np.minimum(right, 0)], dtype=np.float64).sum(axis=2)
     heavier = np.argmax(left_squares * right_squares, axis=0), np.arange(rank)
     signs, balance = 1 - 2 * heavier[0], ((right_squares[heavier] + 1e-30) / (left_squares[heavier] + 1e-30)) ** 0.25
     # Zeros become the mean of X, as in scikit-learn, unless its units would make that overflow.
     filling = np.float32(0 if init == "nndsvd" else min(_mean(X) * scale**0.5, 1e4))
 
     def rectify(factor: NDArray[Any], by: NDArray[Any]) -> None:
-        factor *= by.astype(np.float32)
+        factor *= by.astype(np.float32)[:, None]
         zeros = (factor < _SMALLEST) * filling
         if init == "nndsvdar":
             zeros *= np.abs(generator.standard_normal(factor.shape, np.float32)) / 100
         np.maximum(factor, zeros, out=factor)
 
-    rectify(right, (signs / balance)[:, None])
-    map_chunks(lambda rows: rectify(left[rows], signs * balance), chunks, 1 if init == "nndsvdar" else n_jobs)
-    return left, right
+    rectify(right, signs / balance)
+    map_chunks(lambda rows: rectify(left[:, rows], signs * balance), chunks, 1 if init == "nndsvdar" else n_jobs)
+    return left.T, right
 
 
 def _mean(X: NDArray[Any]) -> float:
     with np.errstate(over="ignore"):
         mean = float(X.mean())
     return mean if mean < np.inf else float(X.mean(dtype=np.float64))
-
-
-def _signed_squares(rows: NDArray[Any]) -> NDArray[np.float64]:
-    parts = np.maximum(rows, 0), np.minimum(rows, 0)
-    return np.array([np.einsum("ij,ij->i", part, part) for part in parts], np.float64)
 
 
 def _leading_directions(
