@@ -1,13 +1,11 @@
 """A word recogniser made of librosa and hmmlearn, tuned as far as those go.
 
-python bench/words_peer.py train MANIFEST MODEL
-python bench/words_peer.py recognize MODEL MANIFEST
+`python bench/words_peer.py TRAIN.csv TEST.csv` trains on one manifest and prints the words in the other.
 """
 
 from __future__ import annotations
 
 import csv
-import pickle
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -72,11 +70,8 @@ def _read(manifest: str) -> list[tuple[dict[str, str], np.ndarray]]:
 
 
 if __name__ == "__main__":
-    if sys.argv[1] == "train":
-        rows, clips = zip(*_read(sys.argv[2]), strict=True)
-        Path(sys.argv[3]).write_bytes(pickle.dumps(train(clips, [row["label"] for row in rows])))
-    else:
-        models = pickle.loads(Path(sys.argv[2]).read_bytes())
-        print("path\tlabel")
-        for row, clip in _read(sys.argv[3]):
-            print(row["path"], recognize(models, clip), sep="\t")
+    rows, clips = zip(*_read(sys.argv[1]), strict=True)
+    models = train(clips, [row["label"] for row in rows])
+    print("path\tlabel")
+    for row, clip in _read(sys.argv[2]):
+        print(row["path"], recognize(models, clip), sep="\t")

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastspeech.errors import InputError
-from fastspeech.io.audio import Audio, Resampler, Samples, audio_blocks, audio_info, is_path
+from fastspeech.io.audio import Audio, Resampler, Samples, audio_blocks
 from fastspeech.io.tiers import Interval, IntervalTier
 from fastspeech.models.graph import WindowedViterbi, viterbi
 from fastspeech.progress import report
@@ -44,12 +44,12 @@ class Pace(NamedTuple):
     wait: int  # searched after a word's end before the word is final
 
 
-LIVE = Pace(hop=4, past=150, ahead=6, wait=12)
+LIVE = Pace(hop=4, past=150, ahead=5, wait=9)
 RECORDED = Pace(hop=20, past=60, ahead=40, wait=80)
 
 _SHIFT = round(FRAME_SECONDS * SAMPLE_RATE)
 _FIRST_EDGE = 0.0075  # seconds: where the first frame's 10 ms begin, in the middle of its window
-_MARGIN = 30  # frames of pause that go with a word when it is named
+_MARGIN = 15  # frames of pause that go with a word when it is named
 _UNDECIDED = 50  # frames of pause that may yet turn out to start a word
 _LONGEST_WORD = 600  # frames; a longer one is some other sound
 
@@ -65,7 +65,7 @@ class WordStream:
         self._resampler, self._bank = Resampler(sample_rate, SAMPLE_RATE), FILTER_BANK.stream()
         widest = self._models[0]
         self._silence = int(widest.sizes.sum())
-        self._graph = chains.loop(widest.sizes, widest.skip_cost, widest.word_cost)
+        self._graph = chains.loop(widest.sizes, widest.loop_skip_cost, widest.word_cost)
         self._samples: list[Samples] = []  # that are not frames yet
         self._heard = 0  # samples
         self._powers = np.empty((0, BANDS), np.float32)
@@ -112,8 +112,6 @@ class WordStream:
         while (last := self._scored + hop) + ahead <= self._kept + len(self._powers):
             self._scores = np.concatenate([self._scores, self._score(last - hop, last, last + ahead)])
             words += self._decide(self._search(), last - wait, last + ahead)
-            if last % 1000 < hop:
-                report("", 0, 0)
         return words
 
     def _score(self, first: int, last: int, known: int) -> Floats:
@@ -167,9 +165,10 @@ class WordStream:
 
 def transcribe(recognizer: WordRecognizer, audio: Audio) -> IntervalTier:
     stream, words, heard = WordStream(recognizer, SAMPLE_RATE, RECORDED), [], 0
-    total = round(audio_info(audio)[0]) if is_path(audio) else 0  # type: ignore[arg-type]
-    for block in audio_blocks(with_rate(audio, recognizer.sample_rate), SAMPLE_RATE):
-        report("Recognising seconds", heard // SAMPLE_RATE, total)
-        words += stream.push(block)
+    durations: list[float] = []
+    for block in audio_blocks(with_rate(audio, recognizer.sample_rate), SAMPLE_RATE, durations.append):
+        for start in range(0, len(block), SAMPLE_RATE):
+            report("Recognising seconds", (heard + start) // SAMPLE_RATE, round(durations[0]))
+            words += stream.push(block[start : start + SAMPLE_RATE])
         heard += len(block)
     return IntervalTier("words", words + stream.finish(), 0.0, heard / SAMPLE_RATE)

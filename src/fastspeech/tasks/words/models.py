@@ -45,7 +45,8 @@ class WordModels(Estimator):
     roots: for each Gaussian, the lower triangle of its covariance's Cholesky factor.
     sharpness: turns log-likelihoods into confidences.
     step: a clip is scored at every so many frames. Neighbours share most of their context, so little is lost.
-    skip_cost, word_cost: of passing over a state, and of starting a word in connected speech.
+    skip_cost: of passing over a state in a clip.
+    loop_skip_cost, word_cost: the same in connected speech, where every frame is scored; of starting a word there.
     """
 
     def __init__(
@@ -59,11 +60,12 @@ class WordModels(Estimator):
         sharpness: float,
         step: int = 2,
         skip_cost: float = chains.SKIP_COST,
-        word_cost: float = 100.0,
+        loop_skip_cost: float = 12.0,
+        word_cost: float = 75.0,
     ) -> None:
         self.features, self.weights, self.means, self.roots = features, weights, means, roots
         self.components, self.sizes, self.sharpness = components, sizes, sharpness
-        self.step, self.skip_cost, self.word_cost = step, skip_cost, word_cost
+        self.step, self.skip_cost, self.loop_skip_cost, self.word_cost = step, skip_cost, loop_skip_cost, word_cost
 
     @classmethod
     def of(cls, features: WordFeatures, pdfs: FullMixtures, sizes: Counts, sharpness: float) -> WordModels:
@@ -109,7 +111,7 @@ class WordModels(Estimator):
         misfits = np.maximum(free - totals.max(axis=1), 0) / counts
         leads = np.sort(margins)[:, 1] / counts if len(self.sizes) > 1 else 2.0
         # These forms and their numbers were fitted to unseen speakers of three corpora, at 1 to 30 clips a word.
-        strangeness = 0.45 * (misfits + 0.3) ** 1.35 / (leads + 0.5) ** 0.57
+        strangeness = 0.35 * (misfits + 0.3) ** 1.35 / (leads + 0.5) ** 0.57
         sure = chances(margins, self.sharpness / np.sqrt(1 + misfits[:, None]))
         return Evidence(sure, 1 / (1 + strangeness), contrasts >= LEAST_CONTRAST)
 
@@ -155,5 +157,5 @@ class WordModels(Estimator):
         if self.weights.min() < 0 or diagonals.min() < 0.01 or np.abs(self.roots).max() > 1e4:
             raise InputError("A weight or a covariance is out of range.")
         require_count("step", self.step, 1, 2)
-        for name in ("sharpness", "skip_cost", "word_cost"):
+        for name in ("sharpness", "skip_cost", "loop_skip_cost", "word_cost"):
             require_number(name, getattr(self, name), 0, 1e4)
