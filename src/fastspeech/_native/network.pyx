@@ -172,7 +172,7 @@ cdef class Training:
             raise ValueError("A sequence reaches from one part into the next.")
         # The long updates come first, so that threads finish together.
         layers = np.column_stack([layout.offsets, layout.shapes]).astype(np.intp)
-        self.layers = np.concatenate([layers[1:-1], layers[:1], layers[-1:]])
+        self.layers = layers[[*range(1, len(layers) - 1), 0, len(layers) - 1]]
         self.layout, self.state, self.gradients, self.rates, self.decay = layout, state, gradients, rates, decay
         self.frames, self.lengths, self.classes, self.events = frames, lengths, classes, events
 
@@ -180,7 +180,7 @@ cdef class Training:
         """Returns when no task is left to take."""
         cdef const fs_network_kernels *run = table()
         cdef size_t size = run.workspace_bytes(&self.layout.network, self.longest)
-        for rows, columns in self.layout.shapes[:-1]:
+        for rows, columns in self.layout.shapes[: self.layout.network.blocks + 1]:
             size = max(size, run.step_bytes(rows, columns))
         cdef unsigned char[::1] workspace = np.empty(size, np.uint8)
         cdef int parts = self.gradients.shape[0], tasks = parts + self.layers.shape[0]
