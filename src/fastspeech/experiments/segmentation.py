@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -152,8 +153,8 @@ def _run(
     matches = partners(truth, guess)
     names: Names = {}
     for labeller in LABELLERS:
-        by_start = {item.start: item.label for item in found[labeller]}
-        names[method, labeller] = [match and by_start[match.start] for match in matches]
+        named, starts = found[labeller].labels, [item.start for item in found[labeller]]
+        names[method, labeller] = [match and named[bisect_right(starts, match.start) - 1] for match in matches]
     if method == "SVM":
         classes = [
             class_name(segmenter.groups_, item.label, place.label) for item, place in zip(tier, truth, strict=True)

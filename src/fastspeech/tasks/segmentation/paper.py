@@ -106,7 +106,7 @@ class PaperRecipe(Estimator):
         return DiagonalMixtures.join(map_chunks(fit_mixture, range(len(self.labels_)), self.n_jobs))
 
     def segment(self, audio: Audio) -> dict[str, Segments]:
-        """The same segments, named by each labeller. A confidence is the share of frames that voted for the name."""
+        """The segments, named by each labeller. A confidence is the share of frames that voted for the name."""
         return self.cut(self.classified(audio))
 
     def cut(self, blocks: Iterable[Block]) -> dict[str, Segments]:
@@ -116,11 +116,12 @@ class PaperRecipe(Estimator):
             found.append((starts + count, groups[starts], *self._name(rows, starts, groups[starts])))
             count += len(rows)
         starts, groups, *named = map(np.concatenate, zip(*found, strict=True))
-        kept = run_starts(groups)
-        edges = np.concatenate([[0], self.mfcc_.frame_centres(starts[kept[1:]] - 0.5), [seconds]])
-        return {
-            name: Segments(edges, named[2 * at][kept], named[2 * at + 1][kept]) for at, name in enumerate(LABELLERS)
-        }
+        runs, by_labeller = run_starts(groups), {}
+        for name, labels, confidences in zip(LABELLERS, named[::2], named[1::2], strict=True):
+            kept = runs[run_starts(labels[runs])]  # Neighbours that are given one name are one segment.
+            edges = np.concatenate([[0], self.mfcc_.frame_centres(starts[kept[1:]] - 0.5), [seconds]])
+            by_labeller[name] = Segments(edges, labels[kept], confidences[kept])
+        return by_labeller
 
     def name_segments(
         self, blocks: Iterable[Block], edges: NDArray[np.float64], labels: Sequence[str] | None
@@ -181,7 +182,9 @@ class PaperRecipe(Estimator):
         # A segment may be any label of its kind; one of no group, -1, any label at all.
         kinds = self.order_.kinds_
         fits = (kinds[groups, None] == kinds[self.groups_]) | (groups[:, None] < 0)
-        by_hmm = np.where(fits, self.hmms_.score(rows[:, :-1], lengths, self.n_jobs), -np.inf).argmax(axis=1)
+        # Where each label is its own kind, that would leave the HMMs nothing to recognise.
+        any_label = len(set(kinds.tolist())) == count and not self.order_.shaped_
+        by_hmm = np.where(fits | any_label, self.hmms_.score(rows[:, :-1], lengths, self.n_jobs), -np.inf).argmax(axis=1)
         # The HMMs' choice breaks a tie, also where no frame voted for a label that fits.
         by_votes = np.where(fits, shares + 1e-9 * (by_hmm[:, None] == np.arange(count)), -1).argmax(axis=1)
         return [part for labels in (by_hmm, by_votes) for part in (labels, shares[np.arange(len(starts)), labels])]
