@@ -172,7 +172,7 @@ def _draw_labels(axes: Axes, tier: Tier, spans: list[tuple[float, float, str]], 
     for start, end, label in spans:
         shown = label if len(label) <= _LONGEST_LABEL else label[: _LONGEST_LABEL - 1] + "…"
         text = axes.text((start + end) / 2, 0.5, shown, ha="center", va="center", clip_on=True, **style)
-        text.set_size(_LARGEST_TEXT if len(spans) < 40 else 9)
+        text.set_fontsize(_LARGEST_TEXT if len(spans) < 40 else 9)
         if start == end:
             text.set_backgroundcolor("white")
         elif label:
@@ -189,7 +189,7 @@ def _fit(text: Text, width: float, height: float) -> None:
     if level < 0.7 and upright > level:
         text.set_rotation(90)
         level = min(upright, 0.8)
-    text.set_size(max(float(text.get_size()) * min(level, 1), _SMALLEST_TEXT))
+    text.set_fontsize(max(float(text.get_fontsize()) * min(level, 1), _SMALLEST_TEXT))
 
 
 def _draw_edges(axes: Axes, spans: list[tuple[float, float, str]], colour: str) -> None:
@@ -201,7 +201,7 @@ def _fonts_for(text: str) -> list[str]:
     """Matplotlib's own font, then installed ones until every character can be drawn."""
     from matplotlib.font_manager import fontManager, get_font
 
-    families = []
+    families: list[str] = []
     missing = {ord(character) for character in text if character.isprintable()}
     # Matplotlib's last resort draws a box for every character.
     fonts = [font for font in fontManager.ttflist if font.style == "normal" and "Last Resort" not in font.name]

@@ -1,7 +1,7 @@
 import numpy as np
-from fastspeech.io.annotations import read_annotation
 
 from fastspeech.experiments import synthetic
+from fastspeech.io.annotations import read_annotation
 from fastspeech.io.audio import read_audio
 from fastspeech.io.hangul import syllables_of
 

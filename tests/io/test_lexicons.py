@@ -38,6 +38,11 @@ def from_text(tmp_path, text, encoding="utf-8"):
         ("My lexicon\n\n Word \tProbability\tPhones\n" + CLEAN.replace("\n", "\t\n\n"), "utf-8"),
         (";;; a comment\n" + CLEAN.replace("the\t0.1\tdh iy", "THE(2)\t0.1\tdh iy # stressed"), "utf-8"),
         (CLEAN.replace("k ae t", '"k ae t"'), "utf-8"),
+        (
+            "IPA,Note,Word,Probability\ndh ax,,the,0.9\ndh iy,rare,the,0.1\nk ae t,,고양이,\nw ah n,,01,1\nn aa,,NA",
+            "utf-8",
+        ),
+        ("word probability phones\n" + CLEAN.replace("\t", " "), "utf-8"),
     ],
 )
 def test_a_lexicon_reads_the_same_however_it_was_saved(tmp_path, text, encoding):

@@ -125,7 +125,7 @@ cdef class Plan:
     def count_frames(self, int64_t samples):
         return self.table.count_frames(self.plan, samples)
 
-    cpdef empty(self, int64_t frames):
+    cpdef new_output(self, int64_t frames):
         """An output to fill."""
         return empty(self.sheets + (frames, self.width), FLOAT32)
 
@@ -184,7 +184,7 @@ cdef class Plan:
                 jobs[i].input.values, jobs[i].input.bands, jobs[i].input.origin = borrow(clips[i], 0), False, 0
                 jobs[i].input.frames = self.table.count_frames(self.plan, jobs[i].input.values.rows)
                 longest = max(longest, jobs[i].input.frames)
-                outputs.append(self.empty(jobs[i].input.frames))
+                outputs.append(self.new_output(jobs[i].input.frames))
                 jobs[i].out = floats_of(outputs[i])
             work = allocate(self.table.work_bytes(self.plan, longest))
             with nogil:
@@ -246,7 +246,7 @@ cdef class Feed:
         if count > self.plan.chunk_frames:
             out = self.spread(self.room.base[:held], frames, self.given, count, self.origin)
         else:
-            out = self.plan.empty(count)
+            out = self.plan.new_output(count)
             input.values = fs_array(&self.room[0], FS_FLOAT32, held, sizeof(float), sizeof(float))
             input.bands, input.origin, input.frames = False, self.origin, frames
             if count:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,13 +10,14 @@ import click
 
 from fastspeech.cli import console
 from fastspeech.cli.batch import Batch, Command, model_output, takes_batch
+from fastspeech.cli.segments import check_option, claim_table, print_scores, table_option, write_segments
 from fastspeech.errors import FastspeechError, InputError
 from fastspeech.io.lexicons import as_lexicon
 from fastspeech.io.recordings import Recording
 from fastspeech.io.tiers import Interval, IntervalTier
 from fastspeech.tasks.alignment.aligner import DEFAULT_MAX_FRAMES, Aligner
-from fastspeech.tasks.alignment.results import Alignment
 from fastspeech.tasks.alignment.transcripts import Script, read_script
+from fastspeech.tasks.scoring import TOLERANCES_MS
 
 
 class _Outcome(NamedTuple):
@@ -67,10 +68,8 @@ def train(batch: Batch, output: str, utterances: Sequence[str], **settings: Any)
 @click.command()
 @click.option("--model", metavar="MODEL", help="An aligner from `train aligner`.  [default: train on INPUT first]")
 @_corpus_options
-@click.option("--table", metavar="FILE", help="Also write every segment and its score to one .csv or .tsv file.")
-@click.option(
-    "--check", metavar="N", type=click.IntRange(min=0), default=10, show_default=True, help="Weakest files to list."
-)
+@table_option
+@check_option
 @takes_batch(sidecars=True, output_dir=True, cluster=True)
 def align(
     batch: Batch, model: str | None, table: str | None, check: int, utterances: Sequence[str], **settings: Any
@@ -81,8 +80,6 @@ def align(
     """
     jobs = batch.plan(".TextGrid")
     if table:
-        from fastspeech.cli.segmentation import _claim_table as claim_table
-
         claim_table(table, batch)
     if not (jobs or table):
         return
@@ -95,14 +92,13 @@ def align(
     work = partial(_write, aligner, settings["tier"] or _named_tier(aligner), utterances, bool(table))
     written = batch.write(work, jobs, "Aligning")
     if table:
-        _write_table(table, batch, {recording.name: outcome.tiers for recording, outcome in written}, aligner)
+        fresh = {recording.name: outcome.tiers for recording, outcome in written}
+        write_segments(table, batch, fresh, aligner.tier_names)
     _list_doubtful(written, check)
 
 
 def evaluate(model: Aligner, batch: Batch, by: str | None, as_json: bool, tier: str | None = None) -> None:
-    from fastspeech.cli.segmentation import print_scores
     from fastspeech.tasks.alignment.evaluation import AlignmentScores, compare
-    from fastspeech.tasks.scoring import TOLERANCES_MS
 
     whole, speakers = AlignmentScores(), dict[str, AlignmentScores]()
     for recording, pair in batch.map(partial(compare, model, tier or _named_tier(model)), "Aligning"):
@@ -161,11 +157,7 @@ def _write(
     found = aligner.align_script(recording, read_script(recording, aligner.fitted_lexicon, tier, utterances))
     found.save(path)
     weakest = min(found[-1], key=lambda item: 2 if item.confidence is None else item.confidence)
-    return _Outcome(found.confidence, weakest, found.warning(), _own_tiers(found, aligner) if keep else ())
-
-
-def _own_tiers(annotation: Alignment | Any, aligner: Aligner) -> list[IntervalTier]:
-    return [annotation[name] for name in aligner.tier_names if name in annotation]
+    return _Outcome(found.confidence, weakest, found.warning(), [found[name] for name in aligner.tier_names if keep])
 
 
 def _list_doubtful(written: list[tuple[Recording, _Outcome]], least: int) -> None:
@@ -179,26 +171,3 @@ def _list_doubtful(written: list[tuple[Recording, _Outcome]], least: int) -> Non
     for recording, (confidence, weakest, warning, _) in listed:
         fits = "no" if warning else "yes"
         console.echo_row([recording.path, fits, f"{confidence:.3f}", weakest.label, f"{weakest.start:.3f}"])
-
-
-def _write_table(path: str, batch: Batch, fresh: dict[str, Sequence[IntervalTier]], aligner: Aligner) -> None:
-    import os
-
-    from fastspeech.io.annotations import read_annotation
-    from fastspeech.io.tables import write_table
-
-    def rows() -> Iterator[Sequence[object]]:
-        for recording, output in zip(batch.recordings, batch.outputs(".TextGrid"), strict=True):
-            tiers = fresh.get(recording.name, ())
-            if not tiers and batch.resume and os.path.isfile(output):
-                try:  # A file that --resume kept is read back, with any corrections; a TextGrid holds no scores.
-                    tiers = _own_tiers(read_annotation(output), aligner)
-                except InputError as error:
-                    batch.fail(error)
-            for tier in tiers:
-                for start, end, label, confidence in tier:
-                    times = round(start, 6), round(end, 6), round(1000 * (end - start), 3)
-                    score = confidence and round(confidence, 3)
-                    yield recording.path, recording.speaker, tier.name, label, *times, score
-
-    write_table(path, ["path", "speaker", "tier", "label", "start", "end", "duration_ms", "confidence"], rows())

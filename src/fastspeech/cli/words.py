@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -50,7 +51,7 @@ def train(output: str, recipe: str | None, adapt: str | None, batch: Batch) -> N
         raise click.UsageError("An adapted model keeps its recipe. Give either --adapt or --recipe.")
     model = batch.load(adapt, WordRecognizer) if adapt else WordRecognizer(recipe or "default", n_jobs=batch.n_jobs)
     read = list(batch.map(partial(_labelled_clip, model), "Reading"))
-    clips, labels = [clip for _, clip in read], [recording.label for recording, _ in read]
+    clips, labels = [clip for _, clip in read], [recording.require_label() for recording, _ in read]
     if not read:
         raise InputError("There is no usable clip, so no model is written.")
     if not adapt and len(set(labels)) == 1:
@@ -94,7 +95,7 @@ def recognize(
         return
     console.echo_row(["path", "label", "confidence"])
     for recording, guesses in _answers(recognizer, batch, continuous, n_best):
-        for label, confidence in guesses or [("", 0.0)]:
+        for label, confidence in guesses or [Guess("", 0.0)]:
             console.echo_row([recording.path, label, f"{confidence:.4f}"])
 
 
@@ -117,7 +118,7 @@ def _answers(
 
 def _string_of_words(recognizer: WordRecognizer, recording: Recording) -> list[Guess]:
     words = recognizer.transcribe(recording)
-    return [Guess(" ".join(words.labels), float(np.prod([word.confidence for word in words])))] if len(words) else []
+    return [Guess(" ".join(words.labels), math.prod(word.confidence or 0 for word in words))] if len(words) else []
 
 
 def _timed(word: Interval) -> list[str]:
@@ -190,9 +191,8 @@ def evaluate(
         raise InputError("There is no usable recording to score.")
     if unknown:
         counted = "Refusing them counts as right." if reject and not continuous else "They count as errors."
-        console.note(
-            f"Warning: the model does not know {', '.join(map(repr, sorted(unknown)[:10]))}{', ...' * (len(unknown) > 10)}. {counted}"
-        )
+        listed = ", ".join(map(repr, sorted(unknown)[:10])) + ", ..." * (len(unknown) > 10)
+        console.note(f"Warning: the model does not know {listed}. {counted}")
     score = score_strings if continuous else score_clips
     summary = score(*zip(*(row for held in rows.values() for row in held), strict=True))
     if by:
@@ -237,7 +237,8 @@ def reproduce(batch: Batch) -> None:
     if batch.recordings:
         if lacking := next((r for r in batch.recordings if not (r.label and r.speaker)), None):
             raise InputError(
-                f"{lacking.path}: it has no label or no speaker. Give a manifest with the columns path, label, speaker and take."
+                f"{lacking.path}: it has no label or no speaker. "
+                "Give a manifest with the columns path, label, speaker and take."
             )
         read = batch.map(partial(read_clip, sample_rate=SAMPLE_RATE), "Reading")
         utterances = [experiment.Utterance(clip, str(r.label), str(r.speaker), r.take or "") for r, clip in read]
@@ -258,5 +259,5 @@ def print_outcomes(outcomes: dict[str, Outcome], clips: int, synthetic: bool) ->
     ]
     for recipe, shares in PUBLISHED.items():
         rows.append([names[recipe].replace("the paper's", "as published"), *(f"{share:.2f}" for share in shares), ""])
-    title = f"Words correct, %, of {clips:,} {'synthetic ' * synthetic}clips; the published rows are for the paper's own corpus"
+    title = f"Words correct, %, of {clips:,} {'synthetic ' * synthetic}clips; the paper published its own corpus's"
     console.echo_table(["Features", "Training speakers", "Other speakers", "All", "Extracting an hour"], rows, title)

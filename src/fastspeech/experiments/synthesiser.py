@@ -135,6 +135,7 @@ def _key_frames(
     """The tracks of the voice and of the noise, and the phones."""
     first, vowel, last = split_syllable(syllable)
     stretch = (voice.pace * random.lognormal(0, 0.16, 5)).tolist()
+    opening: tuple[float, ...]
     opening, target = (_VOWELS[each] for each in _GLIDES.get(vowel, (vowel, vowel)))
     now = random.uniform(0.05, 0.13)
     noisy: list[_KeyFrame] = []
@@ -195,7 +196,7 @@ def _render(
     grains = np.fft.irfft(filters[:, 0] * filters[:, 1] * filters[:, 2] * sources)
     gains = values[:, 1] * np.sqrt(spacing / np.einsum("ij,ij->i", grains, grains))
     where = starts.astype(int)[:, None] + np.arange(_GRAIN)
-    return np.bincount(where.ravel(), (grains * gains[:, None]).ravel(), length)
+    return np.bincount(where.ravel(), (grains * gains[:, None]).ravel(), length).astype(np.float64, copy=False)
 
 
 def _delay() -> NDArray[np.complex128]:

@@ -64,7 +64,7 @@ def reproduce(utterances: Sequence[Utterance], n_jobs: int | None = None) -> dic
 
 
 def _real_time_factor(recognizer: WordRecognizer, clips: Sequence[Samples]) -> float:
-    enough = np.searchsorted(np.cumsum([len(clip) for clip in clips]), _TIMED_SECONDS * SAMPLE_RATE) + 1
+    enough = int(np.searchsorted(np.cumsum([len(clip) for clip in clips]), _TIMED_SECONDS * SAMPLE_RATE)) + 1
     timed, times = clips[:enough], []
     for _ in range(2):
         start = time.perf_counter()

@@ -102,7 +102,9 @@ class Extractor(Settings, Estimator):
         """The first half of this extractor: it gives what `from_bands` takes."""
         from fastspeech.features.filter_bank import MelFilterBank
 
-        return MelFilterBank(**{name: getattr(self, name) for name in Settings.__dataclass_fields__} | {"deltas": 0})
+        return MelFilterBank(**{name: getattr(self, name) for name in Settings.__dataclass_fields__}).set_params(
+            deltas=0
+        )
 
     def from_bands(self, bands: ArrayLike) -> Frames:
         """The second half: features from one clip's (frames, bands) mel powers, which the caller may have changed."""

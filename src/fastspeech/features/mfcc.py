@@ -55,7 +55,7 @@ class MFCC(Extractor):
             yield from super().blocks(audio, warps)
             return
         self._plan(warps)
-        held, size, peak = [], 0, 0.0
+        held, size, peak = list[NDArray[np.float32]](), 0, 0.0
         for bands in self._bank().blocks(audio):
             size, peak = size + bands.size, max(peak, bands.max(initial=0))
             held = [*held, bands] if size <= _MOST_HELD_BANDS else []

@@ -34,7 +34,7 @@ def compute(
 ) -> Frames:
     """`count` frames, or all, of audio that starts at sample `origin`, or of rows of bands."""
     count = frames if count < 0 else count
-    out = plan.empty(count)
+    out = plan.new_output(count)
 
     def fill(rows: slice) -> None:
         plan.fill(values, origin, frames, first + rows.start, out, rows.start, rows.stop - rows.start)
@@ -62,7 +62,7 @@ def compute_clip(plan: Plan, samples: NDArray[Any], n_jobs: int | None) -> Frame
 
 def joined(blocks: Iterable[Frames], plan: Plan) -> Frames:
     """Blocks of frames end to end. A bytearray grows in place, so the frames are not held twice."""
-    if (none := plan.empty(0)).ndim == 3:
+    if (none := plan.new_output(0)).ndim == 3:
         return np.concatenate([none, *blocks], axis=1)
     held = bytearray()
     for block in blocks:

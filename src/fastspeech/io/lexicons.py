@@ -27,7 +27,7 @@ _SPOKEN_MARKS = "%&#@§"
 _NUMBER = re.compile(r"(\d+[.,]?\d*|\.\d+)([eE]-?\d+)?")
 _VARIANT_MARK = re.compile(r"(?<=.)\(\d+\)$")
 _WORD_HEADERS = {"word", "words", "orthography", "spelling", "grapheme", "graphemes"}
-_PHONE_HEADERS = {"phones", "phonemes", "pronunciation", "transcription", "ipa", "probability"}
+_PHONE_HEADERS = {"phones", "phonemes", "pronunciation", "transcription", "ipa"}
 
 
 class Pronunciation(NamedTuple):
@@ -163,11 +163,7 @@ def read_lexicon(path: StrPath) -> ListedLexicon:
     """Read lines of a word, up to four optional numbers of which the first is a probability, and phones."""
     lines = enumerate(read_text(path).split("\n"), 1)
     rows = _rows({number: line for number, line in lines if line.strip() and not line.startswith((";;;", "# "))}, path)
-    for number, cells in list(rows.items())[:10]:
-        names = " ".join(cells).lower().split()
-        if names[0] in _WORD_HEADERS and _PHONE_HEADERS.intersection(names[1:]):
-            rows = {later: row for later, row in rows.items() if later > number}
-            break
+    rows = {number: filled for number, cells in _under_header(rows).items() if (filled := list(filter(None, cells)))}
     if not rows:
         raise InputError(f"{os.fspath(path)}: the lexicon is empty. Give a word and its phones on each line.")
     # A lone digit is a phone in X-SAMPA, unless every line starts with a number.
@@ -175,8 +171,27 @@ def read_lexicon(path: StrPath) -> ListedLexicon:
     return ListedLexicon.of(_entry(cells, numbered, path, number) for number, cells in rows.items())
 
 
+def _under_header(rows: dict[int, list[str]]) -> dict[int, list[str]]:
+    """If a header names the columns, the rows below it, as word, probability and phones."""
+    for number, cells in list(rows.items())[:10]:
+        names = [cell.lower() for cell in cells]
+        below = {later: row for later, row in rows.items() if later > number}
+        word, odds, phones = (
+            [at for at, name in enumerate(names) if name in known][:1]
+            for known in (_WORD_HEADERS, {"probability"}, _PHONE_HEADERS)
+        )
+        if word and phones:
+            # Phones in the last column may spill into a cell each.
+            stop = None if phones[0] == max(at for at, name in enumerate(names) if name) else phones[0] + 1
+            places = [*(slice(at, at + 1) for at in word + odds), slice(phones[0], stop)]
+            return {line: [cell for place in places for cell in row[place]] for line, row in below.items()}
+        if names[0] in _WORD_HEADERS and _PHONE_HEADERS.intersection(" ".join(names).split()):
+            return below
+    return rows
+
+
 def _rows(lines: dict[int, str], path: StrPath) -> dict[int, list[str]]:
-    """Each line's cells that are not empty: the word first."""
+    """Each line's cells."""
     separator = next((mark for mark in "\t;," if 2 * sum(mark in line for line in lines.values()) > len(lines)), None)
     rows = {}
     for number, line in lines.items():
@@ -190,8 +205,7 @@ def _rows(lines: dict[int, str], path: StrPath) -> dict[int, list[str]]:
                 cells = next(csv.reader([line], delimiter=separator))
             except csv.Error as error:
                 raise InputError(f"{os.fspath(path)}, line {number}: {error}. Give one word a line.") from None
-        if cells := [cell for cell in map(str.strip, cells) if cell]:
-            rows[number] = cells
+        rows[number] = [cell.strip() for cell in cells]
     return rows
 
 

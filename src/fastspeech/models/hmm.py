@@ -202,7 +202,7 @@ class GMMHMM(Estimator):
     def _n_parameters(self) -> int:
         """The free ones among `params`. A transition that the topology forbids is not free."""
         graph, bank = self._parts()
-        free = {"s": np.count_nonzero(self.startprob_) - 1, "t": len(graph.sources) - self.n_components}
+        free = {"s": int(np.count_nonzero(self.startprob_)) - 1, "t": len(graph.sources) - self.n_components}
         free |= {"w": len(bank.weights) - bank.n_pdfs, "m": bank.means.size, "c": bank.n_free_variances}
         return int(sum(free[letter] for letter in set(self.params)))
 

@@ -106,7 +106,7 @@ class NMF(Estimator):
         fit = Fit(np.ascontiguousarray(components, np.float32), solver, len(data), self.max_iter, self.tol)
         units = 1 if W is None else scale**0.5
         map_chunks(lambda chunk: fit.load(chunk, data, scale, activations, units), range(fit.chunks), self.n_jobs)
-        del activations
+        activations = activations[:0].copy()  # The fit has its own copy now.
 
         def work(own_chunk: int) -> None:
             while not fit.finished:

@@ -94,7 +94,7 @@ class Solver:
             pairs = np.array([(code, -1) for code in range(len(sizes) == 2, len(sizes))], np.int32)
             points = np.full(len(pairs), len(order))
         batches = _batches(points, X.shape[1])
-        threads, done = thread_count(self.n_jobs), []
+        threads, done = thread_count(self.n_jobs), list[Any]()
 
         def check_in() -> None:
             stop_if_abandoned()

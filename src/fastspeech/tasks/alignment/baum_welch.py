@@ -13,10 +13,11 @@ from fastspeech.io.lexicons import Word
 from fastspeech.io.tiers import IntervalTier
 from fastspeech.models.graph import Graph, forward_backward
 from fastspeech.progress import report
-from fastspeech.tasks.alignment.acoustics import Frames
+from fastspeech.tasks.alignment.acoustics import Frames, sounding
 from fastspeech.tasks.alignment.graphs import STATES, Units, fewest_frames
-from fastspeech.tasks.alignment.phone_models import ACOUSTIC_SCALE, PhoneModels, PhoneStats
+from fastspeech.tasks.alignment.phone_models import ACOUSTIC_SCALE, PAUSE_COLUMN, PhoneModels, PhoneStats, weighed
 from fastspeech.tasks.corpus import sum_batches
+from fastspeech.tasks.scoring import SILENCES
 from fastspeech.tasks.segmentation.evidence import FRAME_SHIFT
 
 
@@ -30,10 +31,9 @@ class _Pass(NamedTuple):
 # Freedom comes late. Given it early, a quiet phone passes for silence, and its neighbour's edge takes its place.
 _PASSES = [
     *(_Pass(1.0, steady=True, scale=scale) for scale in np.geomspace(0.1, 0.3, 8).tolist()),
-    *[_Pass(0.8)] * 7,
+    *[_Pass(0.8)] * 5,
     *(_Pass(0.4, gaussians=count) for count in (2, 2, 4, 4, 4)),
 ]
-_QUIET_SHARE = 0.15
 _BEAM = 60.0
 _BATCH_FRAMES = 4000
 
@@ -47,16 +47,18 @@ class Example(NamedTuple):
 
 
 class _Batch(NamedTuple):
+    """Only the states that its utterances have are scored. Its paths count columns by their place in `columns`."""
+
     frames: Frames
     ends: NDArray[np.int64]
+    columns: NDArray[np.intp]
     paths: list[Graph | NDArray[np.int64]]  # for each utterance, the possible paths or each frame's known column
 
 
 def train_phone_models(examples: Sequence[Example], n_jobs: int | None) -> PhoneModels:
-    variants = {each.phones for example in examples for word in example.words for each in word.pronunciations}
-    phones = sorted({phone for variant in variants for phone in variant} - {""})
-    states_a_frame = sum(fewest_frames(each.words) for each in examples) / sum(len(each.frames) for each in examples)
-    models = PhoneModels.flat(phones, float(np.clip(1 - states_a_frame / (1 - _QUIET_SHARE), 0.3, 0.95)))
+    speech = sum(int(sounding(each.frames).sum()) for each in examples)
+    states_a_frame = sum(fewest_frames(each.words) for each in examples) / max(speech, 1)
+    models = PhoneModels.flat(_phones_of(examples), float(np.clip(1 - states_a_frame, 0.3, 0.95)))
     batches = _batches(examples, models)
     stats = sum_batches(partial(_first_stats, models), batches, n_jobs)
     for number, step in enumerate(_PASSES):
@@ -70,46 +72,68 @@ def train_phone_models(examples: Sequence[Example], n_jobs: int | None) -> Phone
 def _batches(examples: Sequence[Example], models: PhoneModels) -> list[_Batch]:
     lengths = np.array([len(example.frames) for example in examples])
     groups = np.split(np.arange(len(examples)), np.flatnonzero(np.diff(lengths.cumsum() // _BATCH_FRAMES)) + 1)
-    return [
-        _Batch(
-            np.concatenate([examples[at].frames for at in group]),
-            lengths[group].cumsum(),
-            [_paths(examples[at], models) for at in group],
-        )
-        for group in groups
-    ]
+    return [_batch([examples[at] for at in group], models) for group in groups]
 
 
-def _paths(example: Example, models: PhoneModels) -> Graph | NDArray[np.int64]:
-    if example.phones is None:
-        return Units(example.words).graph(models.columns)
-    edges = np.array([*(item.start for item in example.phones), example.phones.end]) / FRAME_SHIFT
-    places = np.interp(np.arange(len(example.frames)) + 0.5, edges, np.arange(len(edges)) * STATES).astype(int)
-    return np.ravel([models.columns(label) for label in example.phones.labels]).take(places, mode="clip")
+def _batch(examples: Sequence[Example], models: PhoneModels) -> _Batch:
+    labels = ["", *_phones_of(examples)]
+
+    def columns_of(label: str) -> range:
+        first = STATES * places.get(label, 0)
+        return range(first, first + STATES)
+
+    places, graphs = {label: place for place, label in enumerate(labels)}, dict[tuple[Word, ...], Graph]()
+    paths: list[Graph | NDArray[np.int64]] = []
+    for frames, words, phones in examples:
+        if phones is not None:
+            edges = np.array([*(item.start for item in phones), phones.end]) / FRAME_SHIFT
+            states = np.interp(np.arange(len(frames)) + 0.5, edges, np.arange(len(edges)) * STATES).astype(int)
+            paths.append(np.ravel([columns_of(label) for label in phones.labels]).take(states, mode="clip"))
+        else:
+            key = tuple(words)
+            paths.append(graphs.get(key) or graphs.setdefault(key, Units(words).graph(columns_of)))
+    frames, ends = (
+        np.concatenate([each.frames for each in examples]),
+        np.cumsum([len(each.frames) for each in examples]),
+    )
+    return _Batch(frames, ends, np.ravel([models.columns(label) for label in labels]), paths)
+
+
+def _phones_of(examples: Sequence[Example]) -> list[str]:
+    words = {word for example in examples for word in example.words}
+    return sorted({phone for word in words for phone in word.phones()} - SILENCES)
 
 
 def _first_stats(models: PhoneModels, batch: _Batch) -> PhoneStats:
-    """Silence gets each utterance's quietest frames. The phone that no transcript has gets the others, so that all
+    """Silence gets each utterance's quiet frames. The phone that no transcript has gets the others, so that all
     phones start as average speech."""
-    columns = []
-    for path, levels in zip(batch.paths, np.split(batch.frames[:, 0], batch.ends[:-1]), strict=True):
-        loud = levels.argsort(kind="stable").argsort() >= _QUIET_SHARE * len(levels)
-        columns.append(loud * (len(models.stay) - 1) if isinstance(path, Graph) else path)
+    columns = [
+        np.where(sounding(frames), len(models.stay) - 1, PAUSE_COLUMN)
+        if isinstance(path, Graph)
+        else batch.columns[path]
+        for path, frames in zip(batch.paths, np.split(batch.frames, batch.ends[:-1]), strict=True)
+    ]
     stats = models.empty_stats()
     models.mixtures.accumulate(batch.frames, np.concatenate(columns), into=stats.frames)
     return stats
 
 
 def _stats(models: PhoneModels, scale: float, batch: _Batch) -> PhoneStats:
-    stats, scores = models.empty_stats(), models.score(batch.frames, scale)
+    bank, stays = models.mixtures.select(batch.columns), np.zeros(len(batch.columns))
+    scores = weighed(bank.score(batch.frames, n_jobs=1), scale, models.stay[batch.columns])
     for path, rows in zip(batch.paths, np.split(scores, batch.ends[:-1]), strict=True):
         if isinstance(path, Graph):
             used = forward_backward(path, rows, beam=_BEAM)
             rows[:] = used.posteriors
-            stats.stays += np.bincount(path.emits, used.arc_counts[: len(path.emits)], len(stats.stays))
+            stays += np.bincount(path.emits, used.arc_counts[: len(path.emits)], len(stays))
         else:
             rows[:] = 0
             rows[np.arange(len(rows)), path] = 1
-            stats.stays += np.bincount(path[1:], path[1:] == path[:-1], len(stats.stays))
-    models.mixtures.accumulate(batch.frames, scores, into=stats.frames)
+            stays += np.bincount(path[1:], path[1:] == path[:-1], len(stays))
+    own = bank.accumulate(batch.frames, scores, into=bank.empty_stats())
+    stats, components = models.empty_stats(), models.mixtures.components_of(batch.columns)
+    stats.frames.counts[components] = own.counts
+    stats.frames.first[components] = own.first
+    stats.frames.second[components] = own.second
+    stats.stays[batch.columns] = stays
     return stats

@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastspeech.io.lexicons import Word
 from fastspeech.models.graph import Graph
@@ -58,9 +59,7 @@ class Units:
         columns = {label: columns_of(label) for label in set(self.labels)}
         emits = np.array([columns[label] for label in self.labels])
         states = np.arange(emits.size).reshape(emits.shape)
-        # A pause loops in one state only, so that the ways to divide it do not add to its weight.
         loops = np.zeros(emits.shape)
-        loops[np.array(self.owners) == PAUSE, :-1] = -np.inf
         steps = [(states[:, :-1].ravel(), states[:, 1:].ravel(), _ADVANCE_WEIGHT)]
         if emits.shape[1] > STATES:
             loops[:, 0] = -np.inf
@@ -78,3 +77,13 @@ class Units:
         ]
         sources, targets, weights = map(np.concatenate, zip(*arcs, strict=True))
         return Graph(emits.ravel(), sources, targets, weights, start, final)
+
+
+def chain_of(graph: Graph, states: NDArray[np.intp]) -> Graph:
+    """These states of a graph from `Units`, one after another. Here too, arc s is the loop of state s."""
+    places = np.arange(len(states))
+    start, final = np.full((2, len(states)), -np.inf)
+    start[0] = final[-1] = 0
+    sources, targets = np.concatenate([places, places[:-1]]), np.concatenate([places, places[1:]])
+    weights = np.concatenate([graph.log_weights[states], np.zeros(len(states) - 1)])
+    return Graph(graph.emits[states], sources, targets, weights, start, final)

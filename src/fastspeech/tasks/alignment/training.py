@@ -14,6 +14,7 @@ from fastspeech.io.tiers import Interval, IntervalTier
 from fastspeech.tasks.alignment.acoustics import frames_of
 from fastspeech.tasks.alignment.baum_welch import Example, train_phone_models
 from fastspeech.tasks.alignment.decoding import Decoder
+from fastspeech.tasks.alignment.graphs import fewest_frames
 from fastspeech.tasks.alignment.phone_models import PhoneModels
 from fastspeech.tasks.alignment.transcripts import Script, as_words
 from fastspeech.tasks.alignment.utterances import LONGEST_SECONDS, Reader, Span, rough_ends, shortened
@@ -26,6 +27,7 @@ Corpus = Sequence[tuple[Audio, Script]]
 OnError = Callable[[Audio, FastspeechError], None] | None
 
 _DIVISIONS = 3
+_MISFIT_RANGE = 0.04, 0.6  # what corpora with right transcripts show
 
 
 def train(corpus: Corpus, lexicon: Lexicon, max_frames: int, n_jobs: int | None, on_error: OnError) -> Decoder:
@@ -41,10 +43,20 @@ def train(corpus: Corpus, lexicon: Lexicon, max_frames: int, n_jobs: int | None,
     if not good:
         raise InputError("There is no recording to learn from. Give at least one, with its transcript.")
     long = [(audio, spans) for audio, script in good if (spans := [s for s in _lessons(script) if s.is_long])]
-    models = train_phone_models(short + _gathered(_end_examples, long, n_jobs), n_jobs)
+    examples = short + _gathered(_end_examples, long, n_jobs)
+    models = train_phone_models(examples, n_jobs)
     for _ in range(_DIVISIONS if long else 0):
-        models = train_phone_models(short + _gathered(partial(_divided_examples, models), long, n_jobs), n_jobs)
-    return Decoder(models, _evidence(good, n_jobs))
+        examples = short + _gathered(partial(_divided_examples, models), long, n_jobs)
+        models = train_phone_models(examples, n_jobs)
+    return Decoder(models, _evidence(good, n_jobs), _usual_misfit(models, examples))
+
+
+def _usual_misfit(models: PhoneModels, examples: Sequence[Example]) -> float:
+    """The median over a sample, so that some wrong transcripts in training do not pass for the rule."""
+    sample = [each for each in examples[:: -(-len(examples) // 40)] if fewest_frames(each.words) <= len(each.frames)]
+    paths = [Decoder(models).decode_frames(each.frames, each.words) for each in sample]
+    misfits = [path.misfits[path.spoken].mean() for path in paths] or [0]
+    return round(float(np.clip(np.median(misfits), *_MISFIT_RANGE)), 3)
 
 
 def _drawn(corpus: Corpus, seconds: float) -> Corpus:

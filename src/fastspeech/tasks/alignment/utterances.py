@@ -5,28 +5,29 @@ from __future__ import annotations
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastspeech._native.threads import spans as slices
 from fastspeech.errors import SequenceTooShortError
 from fastspeech.io.audio import Audio, Samples, audio_blocks
 from fastspeech.io.lexicons import Word
 from fastspeech.io.tiers import IntervalTier
 from fastspeech.models.graph import WindowedViterbi
 from fastspeech.progress import report
-from fastspeech.tasks.alignment.acoustics import HOP, SAMPLE_RATE, frames_of
+from fastspeech.tasks.alignment.acoustics import HOP, SAMPLE_RATE, Frames, frames_of, is_steady, sounding
 from fastspeech.tasks.alignment.decoding import STRAY_COST
 from fastspeech.tasks.alignment.graphs import PAUSE, STATES, Units, fewest_frames
-from fastspeech.tasks.alignment.phone_models import PhoneModels
+from fastspeech.tasks.alignment.phone_models import PAUSE_COLUMN, PhoneModels
 from fastspeech.tasks.segmentation.evidence import FRAME_SHIFT
 
 LONGEST_SECONDS = 40.0
 
 _PIECE_FRAMES = 800, 2500  # the least and the most that a long recording's pieces aim for
 _MARGIN_FRAMES = 50  # of a long pause, kept with the speech on each side
+_WINDOW_FRAMES = 2000
 _LAG_FRAMES = 3000
 _BEAM = 1500.0  # wide, to find the place again after words that are missing or were not spoken
 
@@ -115,20 +116,28 @@ def _divided(reader: Reader, span: Span, models: PhoneModels) -> Iterator[Span]:
 
 def _word_frames(reader: Reader, span: Span, models: PhoneModels) -> tuple[NDArray[np.intp], NDArray[np.intp], int]:
     """The frame at which each word starts and stops, by a search in constant memory, and the number of frames."""
-    frames, units = frames_of(reader.blocks(span)), Units(span.words)
-    search = WindowedViterbi(
-        units.graph(models.columns), _LAG_FRAMES, 4 * _LAG_FRAMES, beam=_BEAM, n_frames=len(frames)
-    )
+    units = Units(span.words)
+    graph = units.graph(models.columns)
+    search = WindowedViterbi(graph, _LAG_FRAMES, 4 * _LAG_FRAMES, beam=_BEAM, n_frames=span.n_frames)
     states = []
-    for rows in slices(len(frames), _LAG_FRAMES):
-        report("Following the transcript", rows.start, len(frames))
-        scores = models.score(frames[rows])
-        np.maximum(scores[:, 0], scores.max(axis=1) - STRAY_COST, out=scores[:, 0])
+    for frames in _windows(reader, span):
+        scores = models.score(frames)
+        cost = 0 if is_steady(frames) else STRAY_COST
+        np.maximum(scores[:, PAUSE_COLUMN], scores.max(axis=1) - cost, out=scores[:, PAUSE_COLUMN])
         states.append(search.push(scores))
     owners = np.array(units.owners)[np.concatenate([*states, search.finish()]) // STATES]
     spoken, words = np.flatnonzero(owners != PAUSE), np.arange(len(span.words))
-    starts, stops = (owners[spoken].searchsorted(words, side) for side in ("left", "right"))  # type: ignore[call-overload]
-    return spoken[starts], spoken[stops - 1] + 1, len(frames)
+    starts, stops = owners[spoken].searchsorted(words), owners[spoken].searchsorted(words, "right")
+    return spoken[starts], spoken[stops - 1] + 1, span.n_frames
+
+
+def _windows(reader: Reader, span: Span) -> Iterator[Frames]:
+    """A long span's frames in even parts. Each has its own level and channel, since speakers and rooms change."""
+    total = span.n_frames
+    for first, stop in pairwise(np.linspace(0, total, total // _WINDOW_FRAMES + 2, dtype=int).tolist()):
+        report("Following the transcript", first, total)
+        start = _sample_at(span.start) / SAMPLE_RATE
+        yield frames_of(reader.blocks(Span(start + first * FRAME_SHIFT, start + stop * FRAME_SHIFT, ())))
 
 
 def rough_ends(audio: Audio, spans: Iterable[Span]) -> list[Span]:
@@ -138,10 +147,10 @@ def rough_ends(audio: Audio, spans: Iterable[Span]) -> list[Span]:
     """
     reader, ends = Reader(audio), []
     for span in spans:
-        levels = frames_of(reader.blocks(span))[:, 0]
-        sound = np.cumsum(levels > np.quantile(levels, [0.05, 0.95]).mean()) + 1.0
+        parts = [sounding(frames) & (not is_steady(frames)) for frames in _windows(reader, span)]
+        sound = np.cumsum(np.concatenate(parts)) + 1.0
         phones = np.cumsum([len(word.pronunciations[0].phones) for word in span.words])
-        reach = min(math.floor(LONGEST_SECONDS / FRAME_SHIFT) - 1, len(levels) // 2)
+        reach = min(math.floor(LONGEST_SECONDS / FRAME_SHIFT) - 1, len(sound) // 2)
         head, tail = phones.searchsorted(sound[[reach, -reach]] / sound[-1] * phones[-1])
         ends.append(Span(span.start, span.start + reach * FRAME_SHIFT, span.words[:head]))
         ends.append(Span(span.end - reach * FRAME_SHIFT, span.end, span.words[tail:]))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import chain, repeat
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,7 +44,7 @@ def speech_mean(spectra: NDArray[np.float32], fallback: NDArray[np.float32] | No
     return np.full(spectra.shape[1], USUAL_MEAN, np.float32) if fallback is None else fallback
 
 
-def centring(means: NDArray[np.float32]) -> NDArray[np.float32]:
+def centring(means: NDArray[Any]) -> NDArray[Any]:
     """What is added to a recording's spectra. Its mean holds both the channel and the speech, so only part goes."""
     return 7.0 - MEAN_SHARE * (means - USUAL_MEAN)
 
@@ -92,9 +92,8 @@ class Lessons:
         firsts, paces, frames = self._spans(chosen)
         while (missing := wanted - frames.sum()) > 0:
             more = np.fromiter(self.turns, np.intp, int(missing / self.frames_a_turn) + 2)
-            chosen, firsts, paces, frames = map(
-                np.concatenate, zip((chosen, firsts, paces, frames), (more, *self._spans(more)), strict=True)
-            )
+            columns: Any = zip((chosen, firsts, paces, frames), (more, *self._spans(more)), strict=True)
+            chosen, firsts, paces, frames = (np.concatenate(pair) for pair in columns)
         starts = np.cumsum(frames) - frames
         cuts = np.union1d(starts[starts < wanted], np.arange(0, wanted, PART_FRAMES))
         own = starts.searchsorted(cuts, "right") - 1

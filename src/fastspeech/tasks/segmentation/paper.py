@@ -184,7 +184,9 @@ class PaperRecipe(Estimator):
         fits = (kinds[groups, None] == kinds[self.groups_]) | (groups[:, None] < 0)
         # Where each label is its own kind, that would leave the HMMs nothing to recognise.
         any_label = len(set(kinds.tolist())) == count and not self.order_.shaped_
-        by_hmm = np.where(fits | any_label, self.hmms_.score(rows[:, :-1], lengths, self.n_jobs), -np.inf).argmax(axis=1)
+        by_hmm = np.where(fits | any_label, self.hmms_.score(rows[:, :-1], lengths, self.n_jobs), -np.inf).argmax(
+            axis=1
+        )
         # The HMMs' choice breaks a tie, also where no frame voted for a label that fits.
         by_votes = np.where(fits, shares + 1e-9 * (by_hmm[:, None] == np.arange(count)), -1).argmax(axis=1)
         return [part for labels in (by_hmm, by_votes) for part in (labels, shares[np.arange(len(starts)), labels])]

@@ -159,8 +159,8 @@ class WordStream:
         self._word_end = stop
         evidence = self._recognizer._weigh_powers([around_word(powers)])
         guesses = self._recognizer._guesses(evidence, 1)[0]
-        times = (round(frame * FRAME_SECONDS + _FIRST_EDGE, 4) for frame in (start, stop))
-        return [Interval(*times, str(label), confidence) for label, confidence in guesses]
+        begins, ends = (round(frame * FRAME_SECONDS + _FIRST_EDGE, 4) for frame in (start, stop))
+        return [Interval(begins, ends, str(label), confidence) for label, confidence in guesses]
 
 
 def transcribe(recognizer: WordRecognizer, audio: Audio) -> IntervalTier:

@@ -55,7 +55,7 @@ class WordFeatures(Estimator):
         return Described(*self._enhancer.describe(powers, spans))
 
     def projected(self, projection: Floats) -> WordFeatures:
-        return WordFeatures(**self.get_params() | {"projection": np.ascontiguousarray(projection, np.float32)})
+        return WordFeatures(**self.get_params()).set_params(projection=np.ascontiguousarray(projection, np.float32))
 
     def _check_loaded(self) -> None:
         for name in ("bases", "mixing", "taps", "projection"):

@@ -129,7 +129,7 @@ class _Trainer:
     def _discriminant(self) -> WordFeatures:
         """The features, projected on the directions in which states differ most for their spread, and whitened."""
         means, scatters, counts = zip(*self._each("Choosing features", self._spread), strict=True)
-        within = sum(scatters) / sum(counts)
+        within = np.sum(scatters, axis=0) / sum(counts)
         # Few speakers understate the spread in most directions.
         within += np.diag((0.1 + 2.5 / self.clips_a_word) * within.diagonal() + 1e-4)
         whitener = np.linalg.inv(np.linalg.cholesky(within))
@@ -191,7 +191,7 @@ def _speech_bases(sample: Clips, bands: int) -> Floats:
     V = np.sqrt(powers[loud] / peaks[loud, None] + np.float32(5e-5))
     # Starting from bumps across the bands keeps the bases local and in order.
     places = (np.arange(bands) - np.linspace(0, bands - 1, _RANK)[:, None]) * _RANK / bands
-    start = {"W": np.ones((len(V), _RANK), np.float32), "H": np.exp(-0.5 * places**2) + 0.05}
+    W, H = np.ones((len(V), _RANK), np.float32), np.exp(-0.5 * places**2) + 0.05
     with listening(None):
-        nmf = NMF(_RANK, init="custom", beta_loss="kullback-leibler", max_iter=40, tol=0, n_jobs=1).fit(V, **start)
+        nmf = NMF(_RANK, init="custom", beta_loss="kullback-leibler", max_iter=40, tol=0, n_jobs=1).fit(V, W=W, H=H)
     return (nmf.components_ / (nmf.components_.sum(axis=1, keepdims=True) + 1e-30)).astype(np.float32)
