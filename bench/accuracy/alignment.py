@@ -14,7 +14,7 @@ import numpy as np
 
 import fastspeech as fs
 from bench.accuracy import boundaries
-from bench.accuracy.boundaries_data import vowel_edges
+from bench.accuracy.boundaries_data import TIERS, vowel_edges
 from bench.cells.commands import command
 from bench.data import corpus
 from bench.report import markdown
@@ -33,7 +33,7 @@ def transcripts(name: str) -> dict[str, str]:
 
 @cache
 def part(name: str, which: str) -> dict[str, fs.IntervalTier]:
-    return {row.path: row.read_tier("phones") for row in collect([corpus(name) / f"{which}.csv"])}
+    return {row.path: row.read_tier(TIERS[name]) for row in collect([corpus(name) / f"{which}.csv"])}
 
 
 @cache

@@ -14,7 +14,7 @@ from fastspeech.tasks.scoring import TierScores
 
 RATE = 16000
 TIERS = {"hillenbrand": "phones", "voxangeles": "manner", "russian-sentences": "phones"}
-_AROUND_VOWEL = ("h", "d")
+_AROUND_VOWEL = ("h", "d", "")
 
 
 def read_part(name: str, part: str, grouped: bool = False) -> tuple[list[Recording], list[IntervalTier]]:

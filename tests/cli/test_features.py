@@ -10,19 +10,13 @@ import tracemalloc
 import numpy as np
 import pytest
 import soundfile
-from click.testing import CliRunner
+from commands import run
 
 import fastspeech as fs
-from fastspeech.cli import console, main
+from fastspeech.cli import console
 from fastspeech.io.audio import write_audio
 
 NAMES = ["a", "sub/b c", "sub/하나"]
-
-
-def run(*arguments, status=0):
-    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
 
 
 def noise(length, seed=0):

@@ -3,17 +3,10 @@ import json
 import shutil
 
 import pytest
-from click.testing import CliRunner
+from commands import run
 
 import fastspeech as fs
-from fastspeech.cli import main
 from fastspeech.experiments.synthetic import SYLLABLES, syllables, write_syllables
-
-
-def run(*arguments, status=0):
-    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
 
 
 @pytest.fixture(scope="module")

@@ -52,7 +52,7 @@ def test_evaluate_by_speaker(demo):
 
 
 def test_adapt_writes_another_model(demo, tmp_path):
-    run("train", "words", demo / "digits/test/일", "--adapt", demo / "words.model", "-o", tmp_path / "mine.model")
+    run("train", "words", demo / "digits/train", "--adapt", demo / "words.model", "-o", tmp_path / "mine.model")
     before, after = (fs.load(path) for path in (demo / "words.model", tmp_path / "mine.model"))
     assert after.classes_.tolist() == before.classes_.tolist()
     assert not np.array_equal(after.models_[0].means, before.models_[0].means)

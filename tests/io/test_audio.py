@@ -10,9 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastspeech.errors import InputError
-from fastspeech.io.audio import Resampler, as_samples, audio_blocks, audio_info, read_audio, write_audio
+from fastspeech.io.audio import as_samples, audio_blocks, audio_info, read_audio, write_audio
 from fastspeech.io.decoding import BLOCK_SAMPLES
 from fastspeech.io.recordings import Recording
+from fastspeech.io.resampler import Resampler
 
 PCM = (8000 * np.sin(np.arange(48000) / 20) + np.random.default_rng(0).normal(0, 500, 48000)).astype(np.int16)
 SOUND = PCM.astype(np.float32) / 32768
@@ -131,11 +132,20 @@ def test_blocks_of_a_long_file_join_to_the_whole(tmp_path, rate):
         np.testing.assert_allclose(np.concatenate(blocks), whole, atol=1e-6)
 
 
-@given(st.lists(st.integers(0, 4000), max_size=8), st.sampled_from([8000, 16000, 22050]))
-def test_any_chunking_resamples_the_same(cuts, rate):
-    resampler = Resampler(rate, 16000)
-    pieces = [*map(resampler.push, np.split(PCM[:4000], sorted(cuts))), resampler.finish()]
-    np.testing.assert_allclose(np.concatenate(pieces), as_samples((SOUND[:4000], rate), 16000), atol=1e-6)
+@given(st.lists(st.integers(0, 4000), max_size=8), st.sampled_from([8000, 16000, 22050, 44101, 48000]))
+def test_live_audio_resamples_the_same_in_any_chunks(cuts, rate):
+    def resampled(chunks):
+        resampler = Resampler(rate, 16000)
+        return np.concatenate([*map(resampler.push, chunks), resampler.finish()])
+
+    def tones(times):
+        return np.sin(2 * np.pi * 300 * times) + np.sin(2 * np.pi * 3300 * times)
+
+    times = np.arange(4000) / rate
+    sound = tones(times) + (rate > 20000) * np.sin(2 * np.pi * 9000 * times)  # That one must not fold back.
+    whole = resampled([sound])
+    np.testing.assert_array_equal(resampled(np.split(sound, sorted(cuts))), whole)
+    np.testing.assert_allclose(whole[70:-70], tones(np.arange(0, 4000 / rate, 1 / 16000))[70:-70], atol=2e-3)
 
 
 def test_integers_are_scaled_by_their_range():

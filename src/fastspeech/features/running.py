@@ -106,6 +106,6 @@ class Stream:
         if isinstance(chunk, tuple) and len(chunk) == 2 and np.ndim(chunk[0]) and chunk[1] != self._sample_rate:
             raise InputError(
                 f"This stream takes samples at {self._sample_rate} Hz, not {chunk[1]}. Chunks that are resampled one "
-                "by one do not join up: pass them through one fastspeech.io.audio.Resampler."
+                "by one do not join up: pass them through one fastspeech.io.resampler.Resampler."
             )
         return as_samples(chunk, self._sample_rate)

@@ -95,24 +95,9 @@ def resample(samples: Samples, from_rate: int, to_rate: int) -> Samples:
     return soxr.resample(samples, from_rate, to_rate)
 
 
-class Resampler:
-    """Resamples audio that comes in chunks. Each call returns the float32 samples that became ready."""
-
-    def __init__(self, from_rate: int, to_rate: int) -> None:
-        self._stream = None
-        if checked_rate(from_rate) != checked_rate(to_rate):
-            import soxr
-
-            self._stream = soxr.ResampleStream(from_rate, to_rate, 1, dtype="float32")
-
-    def push(self, chunk: ArrayLike) -> Samples:
-        return self._push(_from_array(_sample_array(chunk), True))
-
-    def finish(self) -> Samples:
-        return self._push(np.empty(0, np.float32), last=True)
-
-    def _push(self, samples: Samples, last: bool = False) -> Samples:
-        return samples if self._stream is None else self._stream.resample_chunk(samples, last)
+def chunk_samples(chunk: ArrayLike) -> Samples:
+    """A piece of live audio as checked float32 samples."""
+    return _from_array(_sample_array(chunk), True)
 
 
 def write_audio(path: StrPath, samples: ArrayLike, sample_rate: int) -> None:
@@ -224,12 +209,17 @@ def _mono_blocks(sound: Any, path: StrPath, channel: int | None) -> Iterator[Sam
 
 
 def _resampled(blocks: Iterable[Samples], from_rate: int, to_rate: int) -> Iterator[Samples]:
-    resampler = Resampler(from_rate, to_rate)
-    for block in blocks:
-        for piece in _cut(block, min(BLOCK_SAMPLES, BLOCK_SAMPLES * from_rate // to_rate)):
-            if len(ready := resampler._push(piece)):
-                yield ready
-    if len(ready := resampler.finish()):
+    pieces = (piece for block in blocks for piece in _cut(block, BLOCK_SAMPLES * from_rate // max(from_rate, to_rate)))
+    if from_rate == to_rate:
+        yield from pieces
+        return
+    import soxr
+
+    stream = soxr.ResampleStream(from_rate, to_rate, 1, dtype="float32")
+    for piece in pieces:
+        if len(ready := stream.resample_chunk(piece)):
+            yield ready
+    if len(ready := stream.resample_chunk(np.empty(0, np.float32), last=True)):
         yield ready
 
 

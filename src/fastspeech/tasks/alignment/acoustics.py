@@ -25,6 +25,7 @@ _OVERLAP = 2  # frames that share samples with a frame, on each side
 _ROOM_FRAMES, _STEADY_RATIO = 8, 4
 _RANGE_POWER = 0.7  # 1 would give every recording the same distance from its noise to its speech
 _LEAST_RANGE = 6  # of cepstrum 0, about 5 dB
+_PAUSE_FRAMES = 15
 _QUIET_SHARE = 0.25  # of the way from a recording's noise to its speech
 
 _CEPSTRA = MFCC(SAMPLE_RATE, win_length=2 * HOP, remove_dc=True, fmin=50, fmax=7600, deltas=0, n_jobs=1)
@@ -53,6 +54,13 @@ def sounding(frames: Frames) -> NDArray[np.bool_]:
     """A first guess at which frames are speech."""
     quiet, loud = _extremes(frames[:, 0])
     return frames[:, 0] > quiet + _QUIET_SHARE * (loud - quiet)
+
+
+def inner_pauses(frames: Frames) -> NDArray[np.bool_]:
+    """The frames of quiet stretches between sounds that are too long for the closure of a stop."""
+    quiet = ~sounding(frames)
+    runs = np.cumsum(np.diff(quiet, prepend=quiet[:1]))
+    return quiet & (np.bincount(runs)[runs] >= _PAUSE_FRAMES) & (runs > 0) & (runs < runs[-1])
 
 
 def is_steady(frames: Frames) -> bool:

@@ -13,7 +13,7 @@ from fastspeech.io.lexicons import Word
 from fastspeech.io.tiers import IntervalTier
 from fastspeech.models.graph import Graph, forward_backward
 from fastspeech.progress import report
-from fastspeech.tasks.alignment.acoustics import Frames, sounding
+from fastspeech.tasks.alignment.acoustics import Frames, inner_pauses, sounding
 from fastspeech.tasks.alignment.graphs import STATES, Units, fewest_frames
 from fastspeech.tasks.alignment.phone_models import ACOUSTIC_SCALE, PAUSE_COLUMN, PhoneModels, PhoneStats, weighed
 from fastspeech.tasks.corpus import sum_batches
@@ -34,6 +34,7 @@ _PASSES = [
     *[_Pass(0.8)] * 5,
     *(_Pass(0.4, gaussians=count) for count in (2, 2, 4, 4, 4)),
 ]
+_PAUSE_BONUS = 3.0  # for each plainly quiet frame; vague phones would rather swallow a pause than pay for it
 _BEAM = 60.0
 _BATCH_FRAMES = 4000
 
@@ -51,6 +52,7 @@ class _Batch(NamedTuple):
 
     frames: Frames
     ends: NDArray[np.int64]
+    pauses: NDArray[np.bool_]
     columns: NDArray[np.intp]
     paths: list[Graph | NDArray[np.int64]]  # for each utterance, the possible paths or each frame's known column
 
@@ -65,7 +67,7 @@ def train_phone_models(examples: Sequence[Example], n_jobs: int | None) -> Phone
         report("Training phone models", number, len(_PASSES))
         frames = models.mixtures.per_pdf(stats.frames.counts)
         models = models.updated(stats, step.pooled_share, step.steady).grown(frames, step.gaussians)
-        stats = sum_batches(partial(_stats, models, step.scale), batches, n_jobs)
+        stats = sum_batches(partial(_stats, models, step), batches, n_jobs)
     return models.updated(stats, _PASSES[-1].pooled_share, steady=False)
 
 
@@ -96,7 +98,8 @@ def _batch(examples: Sequence[Example], models: PhoneModels) -> _Batch:
         np.concatenate([each.frames for each in examples]),
         np.cumsum([len(each.frames) for each in examples]),
     )
-    return _Batch(frames, ends, np.ravel([models.columns(label) for label in labels]), paths)
+    pauses = np.concatenate([inner_pauses(each.frames) for each in examples])
+    return _Batch(frames, ends, pauses, np.ravel([models.columns(label) for label in labels]), paths)
 
 
 def _phones_of(examples: Sequence[Example]) -> list[str]:
@@ -118,9 +121,11 @@ def _first_stats(models: PhoneModels, batch: _Batch) -> PhoneStats:
     return stats
 
 
-def _stats(models: PhoneModels, scale: float, batch: _Batch) -> PhoneStats:
+def _stats(models: PhoneModels, step: _Pass, batch: _Batch) -> PhoneStats:
     bank, stays = models.mixtures.select(batch.columns), np.zeros(len(batch.columns))
-    scores = weighed(bank.score(batch.frames, n_jobs=1), scale, models.stay[batch.columns])
+    scores = weighed(bank.score(batch.frames, n_jobs=1), step.scale, models.stay[batch.columns])
+    if step.steady:
+        scores[batch.pauses, PAUSE_COLUMN] += _PAUSE_BONUS
     for path, rows in zip(batch.paths, np.split(scores, batch.ends[:-1]), strict=True):
         if isinstance(path, Graph):
             used = forward_backward(path, rows, beam=_BEAM)

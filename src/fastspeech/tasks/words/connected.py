@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastspeech.errors import InputError
-from fastspeech.io.audio import Audio, Resampler, Samples, audio_blocks
+from fastspeech.io.audio import Audio, Samples, audio_blocks, chunk_samples
+from fastspeech.io.resampler import Resampler
 from fastspeech.io.tiers import Interval, IntervalTier
 from fastspeech.models.graph import WindowedViterbi, viterbi
 from fastspeech.progress import report
@@ -47,7 +48,6 @@ class Pace(NamedTuple):
 LIVE = Pace(hop=4, past=150, ahead=5, wait=9)
 RECORDED = Pace(hop=20, past=60, ahead=40, wait=80)
 
-_SHIFT = round(FRAME_SECONDS * SAMPLE_RATE)
 _FIRST_EDGE = 0.0075  # seconds: where the first frame's 10 ms begin, in the middle of its window
 _MARGIN = 15  # frames of pause that go with a word when it is named
 _UNDECIDED = 50  # frames of pause that may yet turn out to start a word
@@ -67,7 +67,7 @@ class WordStream:
         self._silence = int(widest.sizes.sum())
         self._graph = chains.loop(widest.sizes, widest.loop_skip_cost, widest.word_cost)
         self._samples: list[Samples] = []  # that are not frames yet
-        self._heard = 0  # samples
+        self._heard, self._rate = 0, sample_rate  # samples, and so many a second
         self._powers = np.empty((0, BANDS), np.float32)
         self._scores = np.empty((0, self._silence + 2), np.float32)
         # Frames since the stream began: the first of _powers, the first of _scores, and the one after the last word.
@@ -77,18 +77,16 @@ class WordStream:
     def push(self, chunk: ArrayLike) -> list[Interval]:
         """Add mono samples. Returns the words that ended, with times in seconds since the stream began."""
         self._require_open()
-        samples = self._resampler.push(chunk)
-        self._heard += len(samples)
-        if self._heard < (self._scored + self._pace.hop + self._pace.ahead + 1.5) * _SHIFT:
-            self._samples.append(samples.copy())
-            return []
-        return self._advance(samples)
+        self._samples.append(chunk_samples(chunk).copy())
+        self._heard += len(self._samples[-1])
+        due = (self._scored + self._pace.hop + self._pace.ahead + 1.5) * FRAME_SECONDS + self._resampler.delay
+        return self._advance(self._resampled()) if self._heard >= due * self._rate - 0.5 else []
 
     def finish(self) -> list[Interval]:
         """End the audio, and return the remaining words."""
         self._require_open()
         self._finished = True
-        words = self._advance(self._resampler.finish())
+        words = self._advance(np.concatenate([self._resampled(), self._resampler.finish()]))
         if (known := self._kept + len(self._powers)) > self._decided:
             self._scores = np.concatenate([self._scores, self._score(self._scored, known, known)])
             words += self._decide(self._spans(viterbi(self._graph, self._scores)[1]), known, known)
@@ -102,12 +100,15 @@ class WordStream:
         if self._finished:
             raise InputError("This stream is finished. Call stream() for a new one.")
 
+    def _resampled(self) -> Samples:
+        waiting, self._samples = self._samples, []
+        return self._resampler.push(np.concatenate(waiting) if waiting else np.empty(0, np.float32))
+
     def _advance(self, samples: Samples) -> list[Interval]:
         hop, past, ahead, wait = self._pace
         needed = max(self._kept, self._decided - past)
-        powers = self._bank.push(np.concatenate([*self._samples, samples]))
+        powers = self._bank.push(samples)
         self._powers, self._kept = np.concatenate([self._powers[needed - self._kept :], powers]), needed
-        self._samples.clear()
         words = []
         while (last := self._scored + hop) + ahead <= self._kept + len(self._powers):
             self._scores = np.concatenate([self._scores, self._score(last - hop, last, last + ahead)])

@@ -15,7 +15,8 @@ def wilson_interval(correct: int, total: int) -> tuple[float, float]:
     """The 95% confidence interval of a share, if the trials are independent."""
     centre = correct + _Z**2 / 2
     half = _Z * (correct * (total - correct) / total + _Z**2 / 4) ** 0.5
-    return max(0.0, (centre - half) / (total + _Z**2)), min(1.0, (centre + half) / (total + _Z**2))
+    low, high = (centre - half) / (total + _Z**2), (centre + half) / (total + _Z**2)
+    return low if correct else 0.0, high if correct < total else 1.0
 
 
 def score_clips(labels: Sequence[str], found: Sequence[str]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -125,11 +126,12 @@ class WordModels(Estimator):
         origins = clips.starts + firsts - self.step * (lengths.cumsum() - lengths)
         return origins.repeat(lengths) + self.step * np.arange(lengths.sum()), lengths
 
-    def adapted(self, examples: dict[int, Clips]) -> WordModels:
-        """Models whose means have moved toward one speaker's clips of some of the words."""
+    def adapted(self, examples: Sequence[tuple[int, Floats]]) -> WordModels:
+        """Models whose means have moved toward one speaker's clips, each given with its word's number."""
         pdfs, firsts = self.pdfs, self.sizes.cumsum() - self.sizes
         stats = pdfs.empty_stats()
-        for word, clips in examples.items():
+        for word, powers in examples:
+            clips = Clips.padded([powers], self.sizes[word])
             own = np.append(firsts[word] + np.arange(self.sizes[word]), self.sizes.sum())
             values, graph = self.features(clips.powers, clips.spans).values, chains.isolated(self.sizes[[word]])
             path = graph.emits[viterbi(graph, pdfs.select(own).score(values, 1), clips.lengths)[1]]

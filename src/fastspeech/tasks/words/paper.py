@@ -21,7 +21,7 @@ from fastspeech.tasks.words.models import Evidence, chances
 from fastspeech.tasks.words.spectra import FILTER_BANK, Clips, Floats, around_word
 
 # The paper leaves these open.
-_STATES, _COMPONENTS, _ITERATIONS = 8, 1, 10
+_STATES, _COMPONENTS, _ITERATIONS = 12, 1, 10
 _SHARPNESS = {False: 0.3, True: 0.1}  # for MFCC and for NMF, fitted to unseen speakers
 
 

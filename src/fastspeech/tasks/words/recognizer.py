@@ -5,6 +5,7 @@ from __future__ import annotations
 import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import compress
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -106,14 +107,13 @@ class WordRecognizer(Estimator):
     def adapt_prepared(self, prepared: Sequence[Floats], labels: ArrayLike) -> Self:
         self._require_default_recipe("Adaptation")
         numbers = {label: number for number, label in enumerate(self.classes_.tolist())}
-        examples: dict[int, list[Floats]] = {}
+        examples: list[tuple[int, Floats]] = []
         for label, clip in zip(_as_labels(labels, len(prepared)).tolist(), prepared, strict=True):
             if label not in numbers:
                 raise InputError(f"The model does not know the word {label!r}. To add words, train again with them.")
-            examples.setdefault(numbers[label], []).append(clip[0])
-        clips = {word: Clips.padded(powers, self.models_[0].sizes[word]) for word, powers in examples.items()}
-        wide = not is_narrow(Clips.padded([clip[0] for clip in prepared])).any()
-        self.models_ = [m.adapted(clips) if wide or m is self.models_[-1] else m for m in self.models_]
+            examples.append((numbers[label], clip[0]))
+        wide = list(compress(examples, ~is_narrow(Clips.padded([clip for _, clip in examples]))))
+        self.models_ = [model.adapted(examples if model is self.models_[-1] else wide) for model in self.models_]
         return self
 
     def recognize(self, audio: Audio, n_best: int = 1) -> list[Guess]:
