@@ -120,8 +120,8 @@ def test_a_boundary_an_hour_in_is_within_a_frame(korean):
 def test_it_learns_from_one_long_recording():
     samples, edges = joined(CLIPS)
     text = [clip.label for clip in CLIPS]
-    words = spoken(fs.Aligner("hangul").fit([samples], [text]).align(samples, text)["words"])
-    errors = abs(np.array([item.start for item in words]) - edges[:-1] - [clip.phones[1].start for clip in CLIPS])
+    vowels = spoken(fs.Aligner("hangul").fit([samples], [text]).align(samples, text)["phones"])[1::3]
+    errors = abs(np.array([item.start for item in vowels]) - edges[:-1] - [clip.phones[2].start for clip in CLIPS])
     assert np.mean(errors < 0.05) > 0.8
 
 
