@@ -1,7 +1,7 @@
 project(
   'fastspeech', 'c', 'cython',
   version: '0.1.0',
-  meson_version: '>=1.3',
+  meson_version: '>=1.13',
   default_options: ['c_std=c11', 'buildtype=release', 'warning_level=2'],
 )
 

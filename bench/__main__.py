@@ -1,7 +1,5 @@
 """The benchmarks' command line: `python -m bench --help`, from the project's root."""
 
-from __future__ import annotations
-
 import json
 import os
 import pkgutil

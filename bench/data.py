@@ -1,7 +1,5 @@
 """Recorded speech for the benchmarks, from the folder that FASTSPEECH_DATA names."""
 
-from __future__ import annotations
-
 import os
 from functools import cache
 from pathlib import Path

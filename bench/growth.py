@@ -1,7 +1,5 @@
 """How time and memory grow with the input: each job at a usual size, and at ten times that."""
 
-from __future__ import annotations
-
 import os
 import sys
 import time
@@ -116,5 +114,5 @@ def main() -> bool:
                 "Missed": " and ".join(misses),
             }
         )
-    print(f"{len(os.sched_getaffinity(0))} threads.\n\n{markdown(rows)}")
+    print(f"{os.process_cpu_count()} threads.\n\n{markdown(rows)}")
     return any(row["Missed"] for row in rows)

@@ -1,7 +1,5 @@
 """What a speed benchmark is made of. Each module in bench/cells lists its own in CELLS."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any

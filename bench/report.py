@@ -1,7 +1,5 @@
 """Tables and the chart for a saved run: {"machine", "peak_flops", "cells"}."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any

@@ -3,8 +3,6 @@
 `python bench/words_peer.py TRAIN.csv TEST.csv` trains on one manifest and prints the words in the other.
 """
 
-from __future__ import annotations
-
 import csv
 import sys
 from collections.abc import Sequence

@@ -20,7 +20,7 @@ TONE = (0.5 * np.sin(2 * np.pi * 3000 * TIME) * (TIME >= 0.5)).astype(np.float32
 
 def tier(*labels, edges=None):
     edges = edges or np.linspace(0, 1, len(labels) + 1).tolist()
-    return fs.IntervalTier("phones", map(fs.Interval, edges, edges[1:], labels))
+    return fs.IntervalTier("phones", map(fs.Interval, edges[:-1], edges[1:], labels, strict=True))
 
 
 def run(*arguments, status=0):

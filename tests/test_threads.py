@@ -48,7 +48,7 @@ def test_the_first_error_is_raised_and_long_chunks_stop():
 
 
 def test_the_default_honours_omp_num_threads(monkeypatch):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
+    monkeypatch.setattr(os, "process_cpu_count", lambda: 8)
     for setting, expected in [("", 8), ("3", 3), ("2,1", 2), ("64", 8), ("0", 8), ("many", 8)]:
         monkeypatch.setenv("OMP_NUM_THREADS", setting)
         assert thread_count() == expected

@@ -1,7 +1,5 @@
 """The tables of docs/alignment.md: trained on transcripts.csv, scored on the files of test.csv."""
 
-from __future__ import annotations
-
 import logging
 import os
 import tempfile

@@ -1,7 +1,5 @@
 """The tables of docs/boundaries.md: trained on train.csv, scored on test.csv, with no transcript."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager

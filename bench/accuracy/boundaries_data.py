@@ -1,7 +1,5 @@
 """The corpora with boundaries, and their measures."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Ten hours in one file through `fastspeech segment`: its memory, its time, and whether its boundaries drift."""
 
-from __future__ import annotations
-
 import os
 import subprocess
 import sys

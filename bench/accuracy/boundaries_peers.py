@@ -3,8 +3,6 @@
 `python -m bench.accuracy.boundaries_peers CORPUS DIR` trains the paper's recipe and writes the test files' TextGrids.
 """
 
-from __future__ import annotations
-
 import sys
 import warnings
 from collections.abc import Sequence
@@ -51,7 +49,9 @@ class _Peer:
     def tier(self, classes: NDArray[np.intp], samples: int) -> IntervalTier:
         starts = np.flatnonzero(np.diff(classes, prepend=-1))
         edges = [0.0, *((starts[1:] - 0.5) * self.hop / RATE).tolist(), samples / RATE]
-        return IntervalTier("phones", map(Interval, edges, edges[1:], [self.labels[at] for at in classes[starts]]))
+        return IntervalTier(
+            "phones", map(Interval, edges[:-1], edges[1:], [self.labels[at] for at in classes[starts]], strict=True)
+        )
 
 
 class PaperPeer(_Peer):

@@ -1,7 +1,5 @@
 """The tables of docs/live.md: strings joined from the arabic-digits clips of unseen speakers, over the three folds."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterator
 from functools import cache

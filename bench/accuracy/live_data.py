@@ -1,7 +1,5 @@
 """Strings of words joined from one speaker's clips."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -3,8 +3,6 @@
 `python -m bench.accuracy.words NAME...` prints only the tables of those functions.
 """
 
-from __future__ import annotations
-
 import copy
 import sys
 from collections.abc import Callable, Iterator, Sequence

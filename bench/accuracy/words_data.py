@@ -1,7 +1,5 @@
 """What the word benchmarks share: the folds, noises, and the models trained on them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple

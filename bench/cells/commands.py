@@ -1,7 +1,5 @@
 """The command line and the readers. Time an installed copy: an editable one checks its build at every start."""
 
-from __future__ import annotations
-
 import csv
 import io
 import itertools

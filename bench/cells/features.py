@@ -1,7 +1,5 @@
 """Feature extraction against SciPy, torch, audioFlux, librosa, python_speech_features and Kaldi."""
 
-from __future__ import annotations
-
 from functools import partial
 
 import numpy as np

@@ -1,7 +1,5 @@
 """GaussianMixture against scikit-learn and pomegranate."""
 
-from __future__ import annotations
-
 from functools import partial
 
 import numpy as np

@@ -1,7 +1,5 @@
 """GMMHMM against hmmlearn and pomegranate."""
 
-from __future__ import annotations
-
 import copy
 from functools import partial
 

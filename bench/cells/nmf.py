@@ -1,7 +1,5 @@
 """NMF against scikit-learn and torchnmf, on magnitude spectra of speech."""
 
-from __future__ import annotations
-
 import warnings
 from functools import cache, partial
 

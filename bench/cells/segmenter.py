@@ -1,7 +1,5 @@
 """The segmenter against the paper's recipe built from librosa and the fastest SVM, on 15,000 frames."""
 
-from __future__ import annotations
-
 import subprocess
 import sys
 import tempfile

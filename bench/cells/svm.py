@@ -1,7 +1,5 @@
 """SVC against libsvm, through scikit-learn, and scikit-learn-intelex; mode_filter against scikit-image and SciPy."""
 
-from __future__ import annotations
-
 from functools import cache, partial
 from importlib.util import find_spec
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Word recognition beside librosa and hmmlearn. Time an installed copy, as for the other commands."""
 
-from __future__ import annotations
-
 import csv
 import io
 from functools import cache, partial

@@ -1,7 +1,5 @@
 """Opens model files."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import fastspeech

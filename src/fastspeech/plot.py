@@ -208,7 +208,7 @@ def _fonts_for(text: str) -> list[str]:
     for font in sorted(fonts, key=lambda font: (font.name != "DejaVu Sans", font.weight != 400, font.name)):
         try:
             covered = missing.intersection(get_font(font.fname).get_charmap())
-        except (OSError, RuntimeError):  # The font has been removed since Matplotlib listed it, or is not scalable.
+        except OSError, RuntimeError:  # The font has been removed since Matplotlib listed it, or is not scalable.
             continue
         if covered or not families:
             families.append(font.name)

@@ -1,6 +1,5 @@
 import os
 
-import parselmouth
 import pytest
 from click.testing import CliRunner
 
@@ -13,7 +12,7 @@ def test_the_demo_leaves_things_to_look_at_and_commands_that_run(demo_run):
     assert all(word in printed for word in ("synthetic", "97.50", "6.33 (6.88)", "fastspeech align"))
     found = sorted((folder / "syllables/found").iterdir())
     assert [path.stem for path in found] == sorted(path.stem for path in (folder / "syllables/test").glob("*.wav"))
-    assert parselmouth.praat.call(parselmouth.read(str(found[0])), "Get number of tiers") == 3
+    assert fs.read_annotation(found[0]).names == ["phones", "groups", "syllables"]
     assert len(fs.load(folder / "words.model").classes_) == 10
     suggested = printed.partition("Try the models:\n")[2].partition("\n\n")[0].splitlines()
     assert [CliRunner().invoke(main, line.strip().removeprefix("fastspeech")).exit_code for line in suggested] == [0, 0]

@@ -44,7 +44,7 @@ def test_manifests_as_people_save_them(tmp_path, form):
     (tmp_path / "m.csv").write_bytes(FORMS[form](CLEAN))
     found = collect(tmp_path / "m.csv")
     assert [(each.label, each.speaker) for each in found] == [("01", "NA"), ("하나", "s2")]
-    assert all(map(os.path.samefile, found, files))
+    assert all(map(os.path.samefile, found, files, strict=True))
 
 
 @pytest.mark.parametrize("form", FORMS)

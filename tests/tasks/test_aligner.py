@@ -97,7 +97,9 @@ def test_utterances_are_aligned_inside_and_other_tiers_stay(korean):
     samples, edges = joined(CLIPS[:3])
     texts = [CLIPS[0].label, "", CLIPS[2].label]
     notes = fs.PointTier("notes", [fs.Point(0.1, "cough")])
-    given = fs.Annotation([fs.IntervalTier("utterances", map(fs.Interval, edges, edges[1:], texts)), notes])
+    given = fs.Annotation(
+        [fs.IntervalTier("utterances", map(fs.Interval, edges[:-1], edges[1:], texts, strict=True)), notes]
+    )
     found = korean.align(samples, given)
     assert [tier.name for tier in found.tiers] == ["utterances", "notes", "words", "phones"]
     assert list(found["notes"]) == list(notes)

@@ -29,7 +29,9 @@ def tones(seed, count=8):
     pitch = np.repeat([PITCHES[label] for label in labels], lengths)
     samples = 0.3 * np.sin(2 * np.pi * pitch.cumsum() / RATE) * (pitch > 0) + random.normal(0, 0.003, len(pitch))
     edges = np.append(0, lengths.cumsum()) / RATE
-    return samples.astype(np.float32), fs.IntervalTier("tones", map(fs.Interval, edges, edges[1:], labels))
+    return samples.astype(np.float32), fs.IntervalTier(
+        "tones", map(fs.Interval, edges[:-1], edges[1:], labels, strict=True)
+    )
 
 
 def fit_tones(recipe, max_frames=None, **settings):

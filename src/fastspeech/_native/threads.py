@@ -4,19 +4,14 @@ Callers cut work into chunks that depend on the data alone and get the results i
 never changes a result. The calling thread works too, and sees Ctrl-C between its chunks.
 """
 
-from __future__ import annotations
-
 import operator
 import os
 import threading
 from collections.abc import Callable, Sequence
 from queue import SimpleQueue
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from fastspeech.errors import InputError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def thread_count(n_jobs: int | None = None) -> int:
@@ -26,7 +21,7 @@ def thread_count(n_jobs: int | None = None) -> int:
             raise InputError(f"n_jobs is {n_jobs!r}. Give a number of threads, -1 for all cores, or None.")
         if n_jobs > 0:
             return operator.index(n_jobs)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = os.process_cpu_count() or 1
     if n_jobs is not None:
         return max(1, cores + 1 + n_jobs)
     limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
@@ -38,7 +33,9 @@ def spans(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
-def map_chunks(work: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None = None) -> list[Result]:
+def map_chunks[Item, Result](
+    work: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None = None
+) -> list[Result]:
     """`[work(item) for item in items]` on threads. A call made from inside `work` stays on its thread."""
     if len(items) == 1:
         return [work(items[0])]
@@ -47,7 +44,9 @@ def map_chunks(work: Callable[[Item], Result], items: Sequence[Item], n_jobs: in
     return [batch.results[index] for index in range(len(items))]
 
 
-def sum_chunks(work: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None = None) -> Result:
+def sum_chunks[Item, Result](
+    work: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None = None
+) -> Result:
     """The results of `work` added with += in the order of `items`, each as soon as its turn comes, to save memory."""
     if len(items) == 1:
         return work(items[0])
@@ -89,7 +88,7 @@ class _ThreadState(threading.local):
     batch: _Batch[Any, Any] | None = None
 
 
-class _Batch(Generic[Item, Result]):
+class _Batch[Item, Result]:
     def __init__(self, work: Callable[[Item], Result], items: Sequence[Item]) -> None:
         self.work, self.items = work, items
         self.results: dict[int, Result] = {}
@@ -140,7 +139,7 @@ class _Batch(Generic[Item, Result]):
         self.results[index] = result
 
 
-class _Sum(_Batch[Item, Result]):
+class _Sum[Item, Result](_Batch[Item, Result]):
     total: Result
 
     def __init__(self, work: Callable[[Item], Result], items: Sequence[Item]) -> None:

@@ -1,7 +1,5 @@
 """`train aligner`, `align`, and `evaluate` for aligners."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple

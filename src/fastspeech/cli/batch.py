@@ -1,12 +1,10 @@
 """What every command over INPUT... shares: its options, its bad files and the rules of -o DIR."""
 
-from __future__ import annotations
-
 import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
@@ -17,9 +15,8 @@ from fastspeech.io.manifests import collect
 from fastspeech.io.recordings import Recording
 from fastspeech.tasks.corpus import map_batches, map_files
 
-Result = TypeVar("Result")
-Command = Callable[..., None]
-Job = tuple[Recording, str]  # A recording and the path of its output.
+type Command = Callable[..., None]
+type Job = tuple[Recording, str]  # A recording and the path of its output.
 
 
 class Batch:
@@ -55,14 +52,14 @@ class Batch:
             model.n_jobs = self.n_jobs
         return model
 
-    def map(
+    def map[Result](
         self, work: Callable[[Recording], Result], stage: str, recordings: Sequence[Recording] | None = None
     ) -> Iterator[tuple[Recording, Result]]:
         """Each good recording with `work(recording)`, in order."""
         recordings = self.recordings if recordings is None else recordings
         return self._good(recordings, map_files(work, recordings, self.n_jobs, stage, keep_going=True))
 
-    def map_batches(
+    def map_batches[Result](
         self, work: Callable[[Sequence[Recording]], Sequence[Result]], stage: str, batch_size: int = 32
     ) -> Iterator[tuple[Recording, Result]]:
         """As `map`, for work that takes several recordings a call."""
@@ -99,7 +96,7 @@ class Batch:
                 remove_drafts(folder, names)
         return wanted.difference(found) if self.resume else wanted
 
-    def write(
+    def write[Result](
         self, work: Callable[[Recording, str], Result], jobs: Sequence[Job], stage: str
     ) -> list[tuple[Recording, Result]]:
         """Run `work(recording, path)`, which writes `path`, for the jobs that `plan` gave."""
@@ -108,7 +105,9 @@ class Batch:
         console.note(f"Wrote {len(written):,} file{'s' * (len(written) != 1)} in {self.output}")
         return written
 
-    def _good(self, recordings: Sequence[Recording], results: Iterator[Result]) -> Iterator[tuple[Recording, Result]]:
+    def _good[Result](
+        self, recordings: Sequence[Recording], results: Iterator[Result]
+    ) -> Iterator[tuple[Recording, Result]]:
         for recording, result in zip(recordings, results, strict=True):
             if isinstance(result, FastspeechError):
                 self.fail(result)
@@ -156,7 +155,7 @@ def model_output(command: Command) -> Command:
     )(command)
 
 
-def _call(work: Callable[[Recording, str], Result], job: Job) -> Result:
+def _call[Result](work: Callable[[Recording, str], Result], job: Job) -> Result:
     return work(*job)
 
 

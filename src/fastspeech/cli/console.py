@@ -1,7 +1,5 @@
 """All printing. Results go to standard output; progress, notes and errors go to standard error."""
 
-from __future__ import annotations
-
 import io
 import logging
 import math
@@ -51,7 +49,7 @@ def echo_table(header: Sequence[str], rows: Iterable[Iterable[object]], title: s
         echo(title)
     for line in lines:
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=False)]
-        echo("  ".join([line[0] + gaps[0], *map(str.__add__, gaps[1:], line[1:])]).rstrip())
+        echo("  ".join([line[0] + gaps[0], *map(str.__add__, gaps[1:], line[1:], strict=True)]).rstrip())
     echo()
 
 

@@ -1,7 +1,5 @@
 """The command that shows the whole product at work, with nothing to download."""
 
-from __future__ import annotations
-
 import itertools
 import os
 import shlex

@@ -1,7 +1,5 @@
 """The command that writes feature files."""
 
-from __future__ import annotations
-
 import logging
 import os
 from functools import partial

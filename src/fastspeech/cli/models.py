@@ -1,7 +1,5 @@
 """The commands that take a model of any kind."""
 
-from __future__ import annotations
-
 import inspect
 import sys
 from collections.abc import Iterator

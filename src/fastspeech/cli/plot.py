@@ -1,7 +1,5 @@
 """The `plot` command."""
 
-from __future__ import annotations
-
 import os
 
 import click

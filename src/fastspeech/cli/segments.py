@@ -1,7 +1,5 @@
 """What the segmenter's and the aligner's commands share: the table of segments, and the scores."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any

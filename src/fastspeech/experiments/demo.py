@@ -1,7 +1,5 @@
 """Both papers' experiments on a small synthetic corpus, leaving their files in a folder."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from fastspeech.experiments import segmentation, synthetic, words

@@ -1,7 +1,5 @@
 """The experiment of Kwon, Han, Kim and Hur, "Research about auto-segmentation via SVM"."""
 
-from __future__ import annotations
-
 import time
 from bisect import bisect_right
 from collections import Counter, defaultdict
@@ -22,8 +20,8 @@ from fastspeech.tasks.scoring import SILENCES, TierScores, deviation, partners
 from fastspeech.tasks.segmentation.paper import LABELLERS, PaperRecipe
 from fastspeech.tasks.segmentation.segmenter import PhoneSegmenter, class_name
 
-Labelled = Sequence[tuple[Audio, IntervalTier]]
-Table = tuple[str, list[str], list[list[str]]]
+type Labelled = Sequence[tuple[Audio, IntervalTier]]
+type Table = tuple[str, list[str], list[list[str]]]
 
 TRAINING_SHARE = 0.6
 PUBLISHED_DEVIATIONS = {
@@ -136,7 +134,7 @@ def reproduce(
     return result
 
 
-Names = dict[tuple[str, str], list[str | None]]  # by segments and labeller, what each reference interval was called
+type Names = dict[tuple[str, str], list[str | None]]  # by segments and labeller, each reference interval's name
 
 
 def _run(

@@ -4,8 +4,6 @@ A syllable is a few key frames of formants and loudness. Each glottal pulse, and
 by the formants of its moment, and all of them are added up.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """A synthetic Korean corpus in the design of the two papers, made from a seed."""
 
-from __future__ import annotations
-
 import csv
 import os
 from collections.abc import Iterable, Sequence

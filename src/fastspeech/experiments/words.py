@@ -1,7 +1,5 @@
 """The experiment of Park, Kim and Hur: NMF features against MFCC in word recognition."""
 
-from __future__ import annotations
-
 import re
 import time
 from collections.abc import Sequence

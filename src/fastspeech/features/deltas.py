@@ -1,7 +1,5 @@
 """Deltas of frames that were made elsewhere. An extractor's own come from the same kernel."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 
 import numpy as np

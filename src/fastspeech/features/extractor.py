@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import chain
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -23,8 +23,7 @@ from fastspeech.progress import report
 if TYPE_CHECKING:
     from fastspeech.features.filter_bank import MelFilterBank
 
-Warps = Sequence[float] | NDArray[Any] | None
-Kept = TypeVar("Kept")
+type Warps = Sequence[float] | NDArray[Any] | None
 
 _FILES_IN_A_BATCH = 8
 
@@ -145,7 +144,7 @@ class Extractor(Settings, Estimator):
         state[name] = value
         state.pop("_cache", None)
 
-    def _cached(self, key: Hashable, build: Callable[[], Kept]) -> Kept:
+    def _cached[Kept](self, key: Hashable, build: Callable[[], Kept]) -> Kept:
         """Keeps the last few things built, until a setting changes. The dictionary is replaced, for threads' sake."""
         cache = self.__dict__.get("_cache", {})
         if key not in cache:

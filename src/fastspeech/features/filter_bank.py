@@ -1,7 +1,5 @@
 """Mel filter bank outputs."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, ClassVar
 

@@ -1,7 +1,5 @@
 """Mel-frequency cepstral coefficients."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar

@@ -1,7 +1,5 @@
 """NMF activations of the mel bands, computed in the same pass as the bands."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self

@@ -1,7 +1,5 @@
 """Named settings, as far as the mel bands. Each extractor adds its own steps to them."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +8,7 @@ from fastspeech.features.settings import MOST_SAMPLES, power_of_two
 from fastspeech.io.audio import checked_rate
 from fastspeech.models.checks import require_count
 
-Preset = dict[str, Any]
+type Preset = dict[str, Any]
 
 logger = logging.getLogger(__name__)
 

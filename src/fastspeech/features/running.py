@@ -1,7 +1,5 @@
 """Runs a plan over arrays: a long one on threads, many short ones in batches, or one that comes in chunks."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from functools import partial
 from threading import Lock
@@ -15,7 +13,7 @@ from fastspeech._native.threads import map_chunks, spans
 from fastspeech.errors import InputError
 from fastspeech.io.audio import as_samples
 
-Frames = NDArray[np.float32]
+type Frames = NDArray[np.float32]
 
 _SAMPLE_TYPES = frozenset(map(np.dtype, ["float32", "float64", "int16"]))
 

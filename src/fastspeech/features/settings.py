@@ -1,7 +1,5 @@
 """The settings that all extractors share, their checks, and their translation for the kernels."""
 
-from __future__ import annotations
-
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Reads and writes annotation files, whatever their format, and picks the tier to work with."""
 
-from __future__ import annotations
-
 import logging
 import math
 import os

@@ -1,7 +1,5 @@
 """Writes a file whole or not at all."""
 
-from __future__ import annotations
-
 import itertools
 import os
 import stat
@@ -12,7 +10,7 @@ from typing import BinaryIO
 
 from fastspeech.errors import FastspeechError
 
-StrPath = str | os.PathLike[str]
+type StrPath = str | os.PathLike[str]
 
 _BUFFER_BYTES = 1 << 16
 _TOKEN = os.urandom(4).hex()  # Keeps apart the drafts of machines that share a disk.
@@ -35,7 +33,7 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
         else:
             with _replacing(os.path.realpath(path) if before else os.fspath(path), before) as file:
                 yield file
-    except (FastspeechError, BrokenPipeError):
+    except FastspeechError, BrokenPipeError:
         raise
     except OSError as error:
         raise WriteError(

@@ -1,7 +1,5 @@
 """Turns every form of audio into mono float32 samples at the rate wanted."""
 
-from __future__ import annotations
-
 import logging
 import numbers
 import os
@@ -15,8 +13,8 @@ from fastspeech.errors import InputError
 from fastspeech.io.atomic import StrPath, atomic_write
 from fastspeech.io.decoding import BLOCK_SAMPLES, MAX_RATE, MIN_RATE, open_sound
 
-Samples = NDArray[np.float32]
-Audio = StrPath | tuple[ArrayLike, int] | ArrayLike
+type Samples = NDArray[np.float32]
+type Audio = StrPath | tuple[ArrayLike, int] | ArrayLike
 """A path, a (samples, sample_rate) pair, or a 1-D array at the receiver's rate. A path with a `channel` attribute,
 such as a `Recording`, is read from that channel."""
 

@@ -3,8 +3,6 @@
 Each system call hands the GIL to another thread, which costs more than decoding a short clip. So there are few of them.
 """
 
-from __future__ import annotations
-
 import os
 import re
 import struct

@@ -1,7 +1,5 @@
 """Writes frames as NumPy, HTK and Kaldi files, block by block, so that a long recording is never held whole."""
 
-from __future__ import annotations
-
 import os
 import struct
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,5 @@
 """Group files: a label and its group on each line."""
 
-from __future__ import annotations
-
 import os
 
 from fastspeech.errors import InputError

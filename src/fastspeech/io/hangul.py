@@ -4,8 +4,6 @@ Letters are returned as a keyboard types them (compatibility jamo, such as ㄱ),
 opens or closes its syllable. Conjoining jamo (U+1100 to U+11C2), which do, are accepted everywhere.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

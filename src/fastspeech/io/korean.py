@@ -1,7 +1,5 @@
 """How written Korean is pronounced: the rules of the standard language that the spelling alone decides."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from fastspeech.io.hangul import as_conjoining, split_syllable

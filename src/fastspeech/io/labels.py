@@ -1,7 +1,5 @@
 """Label files with a segment a line: HTK .lab and .mlf, Festival/xlabel .lab, and TIMIT .phn and .wrd."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 
@@ -17,7 +15,7 @@ _SPAN = re.compile(rf"({_NUMBER})\s++({_NUMBER})(?:\s++(.*))?")
 _HTK_NAME = re.compile(r""""((?:[^"\\]|\\.)*+)"(?!\S)|'((?:[^'\\]|\\.)*+)'(?!\S)|(\S*)""")
 _HTK_EXTRAS = re.compile(rf"{_NUMBER}(?:\s.*)?")
 
-Lines = list[tuple[int, str]]
+type Lines = list[tuple[int, str]]
 
 
 def has_times(text: str) -> bool:

@@ -1,7 +1,5 @@
 """Turns a transcript into words and their pronunciations."""
 
-from __future__ import annotations
-
 import csv
 import math
 import os
@@ -20,7 +18,7 @@ from fastspeech.io.atomic import StrPath
 from fastspeech.io.korean import pronounce
 from fastspeech.io.text import nfc, read_text
 
-LexiconSource = StrPath | Mapping[str, str | Sequence[str]] | None
+type LexiconSource = StrPath | Mapping[str, str | Sequence[str]] | None
 
 _APOSTROPHES = str.maketrans("‘’ʼ`", "''''", "\u200b\ufeff\xad")
 _SPOKEN_MARKS = "%&#@§"

@@ -1,7 +1,5 @@
 """Finds the recordings in any mix of audio files, folders and manifests."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,5 @@
 """The container of a saved model: an uncompressed NumPy .npz with a JSON header. Reading one runs no code."""
 
-from __future__ import annotations
-
 import io
 import json
 import os

@@ -1,7 +1,5 @@
 """Resampling for live audio. soxr works in blocks, and would hold a word back by up to 115 ms."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

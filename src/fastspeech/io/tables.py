@@ -1,7 +1,5 @@
 """Tables as spreadsheets and people save them, and tables for programs and spreadsheets to read."""
 
-from __future__ import annotations
-
 import csv
 import io
 import itertools

@@ -1,7 +1,5 @@
 """Opens the files that users name, and reads their text."""
 
-from __future__ import annotations
-
 import errno
 import os
 import unicodedata

@@ -3,8 +3,6 @@
 Praat takes only the numbers, strings and <flags> that stand free, and skips every other word and ! comments. So do we.
 """
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Callable, Iterator
@@ -133,7 +131,7 @@ class _Tokens:
         try:
             above, slash, below = token.partition("/")
             value = float(above) / float(below) if slash else float(token)
-        except (ValueError, ZeroDivisionError):
+        except ValueError, ZeroDivisionError:
             value = math.nan
         if not math.isfinite(value):
             raise self.unexpected(token, "a number (with a point, if it has decimals)")

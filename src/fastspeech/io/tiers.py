@@ -1,11 +1,9 @@
 """Labels in time. Times are seconds, and an empty label is silence."""
 
-from __future__ import annotations
-
 import os
 import unicodedata
 from collections.abc import Iterable, Iterator
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from fastspeech.errors import InputError
 
@@ -32,10 +30,7 @@ class Point(NamedTuple):
     label: str
 
 
-Item = TypeVar("Item", Interval, Point)
-
-
-class _Tier(Generic[Item]):
+class _Tier[Item: (Interval, Point)]:
     """A named sequence of items. Unless given, `start` is 0 and `end` is where the last item ends."""
 
     def __init__(self, name: str, items: Iterable[Item] = (), start: float | None = None, end: float | None = None):
@@ -86,7 +81,7 @@ class PointTier(_Tier[Point]):
         return self.items[0].time, self.items[-1].time
 
 
-Tier = IntervalTier | PointTier
+type Tier = IntervalTier | PointTier
 
 
 class Annotation:

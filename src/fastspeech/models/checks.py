@@ -1,7 +1,5 @@
 """Checks on arrays and settings. Some phrases are the ones that scikit-learn's estimator checks look for."""
 
-from __future__ import annotations
-
 import numbers
 from collections.abc import Collection
 from typing import Any
@@ -97,5 +95,5 @@ def random_generator(random_state: Any) -> np.random.Generator:
         random_state = random_state.randint(2**31)
     try:
         return np.random.default_rng(0 if random_state is None else random_state)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"random_state is {random_state!r}. Give a whole number from 0, or a generator.") from None

@@ -1,17 +1,13 @@
 """What every object with settings shares: scikit-learn's protocol, and saving."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Callable
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
 from fastspeech.errors import InputError, NotFittedError
-
-Built = TypeVar("Built")
 
 
 class Estimator:
@@ -69,7 +65,7 @@ class Estimator:
         """Raise ValueError unless the settings and learned values agree with each other. `load` calls it."""
         raise ValueError(f"a {type(self).__name__} cannot be loaded")
 
-    def _derived(self, build: Callable[..., Built], *sources: Any) -> Built:
+    def _derived[Built](self, build: Callable[..., Built], *sources: Any) -> Built:
         """`build(*sources)`, remembered until a source changes, even in place. Sources are arrays, text or numbers."""
         key = [(item.shape, item.tobytes()) if isinstance(item, np.ndarray) else item for item in sources]
         if not hasattr(self, "_built"):

@@ -1,7 +1,5 @@
 """A Gaussian mixture with scikit-learn's interface."""
 
-from __future__ import annotations
-
 import logging
 from typing import Any, NamedTuple, Self
 

@@ -4,8 +4,6 @@
 gets the score -inf. These functions stay on the calling thread and release the GIL.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

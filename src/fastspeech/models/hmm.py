@@ -1,7 +1,5 @@
 """A hidden Markov model with Gaussian-mixture states and hmmlearn's interface."""
 
-from __future__ import annotations
-
 from bisect import bisect
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self

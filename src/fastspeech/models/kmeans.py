@@ -1,7 +1,5 @@
 """k-means, as a start for EM. It runs on the Gaussian scorer, and on a sample of the rows."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

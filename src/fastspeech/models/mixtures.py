@@ -1,7 +1,5 @@
 """Banks of Gaussian mixtures: the model, its statistics and its update. Every Gaussian score comes from here."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import cached_property

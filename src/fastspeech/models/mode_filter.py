@@ -1,7 +1,5 @@
 """Smooths a sequence of labels by majority."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A small convolutional network that labels each frame of a sequence."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from itertools import pairwise

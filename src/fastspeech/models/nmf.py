@@ -1,7 +1,5 @@
 """Non-negative matrix factorisation, with scikit-learn's interface."""
 
-from __future__ import annotations
-
 import math
 import time
 from typing import Any, Self

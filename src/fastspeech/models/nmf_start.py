@@ -1,7 +1,5 @@
 """Starting points for NMF. Both give (activations, components) for X * scale."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -10,7 +8,7 @@ from numpy.typing import NDArray
 from fastspeech._native.nmf import Directions
 from fastspeech._native.threads import map_chunks, spans, sum_chunks
 
-Factors = tuple[NDArray[Any], NDArray[Any]]
+type Factors = tuple[NDArray[Any], NDArray[Any]]
 
 _SMALLEST = 1e-6  # scikit-learn's threshold for a zero, here on data whose peak is 1
 _EXTRA_DIRECTIONS = 10

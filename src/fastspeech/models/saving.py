@@ -1,7 +1,5 @@
 """Turns an estimator into a JSON header and arrays, and back."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +11,7 @@ from fastspeech.io.atomic import StrPath
 from fastspeech.io.model_file import write_model
 from fastspeech.models.estimator import Estimator
 
-Arrays = dict[str, NDArray[Any]]
+type Arrays = dict[str, NDArray[Any]]
 
 
 def save(estimator: Estimator, path: StrPath) -> None:

@@ -1,7 +1,5 @@
 """A support vector classifier with scikit-learn's interface."""
 
-from __future__ import annotations
-
 import logging
 import sys
 import warnings

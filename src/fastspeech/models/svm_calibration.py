@@ -1,7 +1,5 @@
 """Finds the slope that turns an SVC's decision values into probabilities, from rows that it was not trained on."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The two-class machines behind an SVC: training them on threads, and packing them for prediction."""
 
-from __future__ import annotations
-
 import itertools
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -13,7 +11,7 @@ from fastspeech._native.svm import Predictor, Trainer
 from fastspeech._native.threads import map_chunks, stop_if_abandoned, thread_count
 from fastspeech.progress import report
 
-Floats = NDArray[np.float64]
+type Floats = NDArray[np.float64]
 
 
 class Kernel(NamedTuple):

@@ -4,8 +4,6 @@ Items are cut into batches by their number alone and results come in order, so w
 For a cluster the work must pickle, as a bound method or a `functools.partial` does.
 """
 
-from __future__ import annotations
-
 import operator
 import os
 import sys
@@ -13,20 +11,17 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import copy_context
 from functools import partial, reduce
-from typing import Any, TypeVar
+from typing import Any
 
 from fastspeech._native.threads import map_chunks, spans, stop_if_abandoned, sum_chunks, thread_count
 from fastspeech.errors import FastspeechError, InputError
 from fastspeech.progress import listening, report
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 _BATCHES_A_ROUND = 32  # for each thread; a round's results are held until it ends
 _CLUSTER_BATCH = 256  # Each task carries the model, so it should be worth the journey.
 
 
-def map_files(
+def map_files[Item, Result](
     work: Callable[[Item], Result],
     items: Sequence[Item],
     n_jobs: int | None = None,
@@ -38,7 +33,7 @@ def map_files(
     return _map(partial(_each, work, keep_going), items, n_jobs, stage, 8)
 
 
-def map_batches(
+def map_batches[Item, Result](
     work: Callable[[Sequence[Item]], Sequence[Result]],
     items: Sequence[Item],
     n_jobs: int | None = None,
@@ -51,7 +46,9 @@ def map_batches(
     return _map(partial(_together, work, keep_going, batch_size), items, n_jobs, stage, batch_size)
 
 
-def sum_batches(work: Callable[[Item], Result], batches: Sequence[Item], n_jobs: int | None = None) -> Result:
+def sum_batches[Item, Result](
+    work: Callable[[Item], Result], batches: Sequence[Item], n_jobs: int | None = None
+) -> Result:
     """The results of `work` added with += in the order of `batches`, as for a pass of statistics."""
     if on_cluster():
         return reduce(operator.iadd, _on_backend(work, batches))
@@ -68,7 +65,7 @@ def on_cluster() -> bool:
     return (n_jobs or backend.default_n_jobs) != 1
 
 
-def _map(
+def _map[Item, Result](
     work: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item], n_jobs: int | None, stage: str, most: int
 ) -> Iterator[Result]:
     remote = on_cluster()
@@ -99,7 +96,7 @@ class _Progress:
         if self.total > 1:
             report(self.stage, self.done, self.total)
 
-    def run(self, work: Callable[[Sequence[Item]], list[Result]], batch: Sequence[Item]) -> list[Result]:
+    def run[Item, Result](self, work: Callable[[Sequence[Item]], list[Result]], batch: Sequence[Item]) -> list[Result]:
         if self.total == 1:  # The only item's own steps are the progress.
             return work(batch)
         outside = copy_context()
@@ -114,7 +111,7 @@ class _Progress:
         return results
 
 
-def _each(work: Callable[[Item], Result], keep_going: bool, batch: Sequence[Item]) -> list[Any]:
+def _each[Item, Result](work: Callable[[Item], Result], keep_going: bool, batch: Sequence[Item]) -> list[Any]:
     results: list[Any] = []
     for item in batch:
         stop_if_abandoned()
@@ -127,7 +124,9 @@ def _each(work: Callable[[Item], Result], keep_going: bool, batch: Sequence[Item
     return results
 
 
-def _together(work: Callable[[Sequence[Item]], Sequence[Result]], keep_going: bool, size: int, batch: Any) -> list[Any]:
+def _together[Item, Result](
+    work: Callable[[Sequence[Item]], Sequence[Result]], keep_going: bool, size: int, batch: Any
+) -> list[Any]:
     results: list[Any] = []
     for span in spans(len(batch), size):
         try:
@@ -147,7 +146,7 @@ def _naming(item: object, error: FastspeechError) -> FastspeechError:
     return type(error)(*error.args)
 
 
-def _on_backend(work: Callable[[Item], Result], batches: Sequence[Item]) -> Iterator[Result]:
+def _on_backend[Item, Result](work: Callable[[Item], Result], batches: Sequence[Item]) -> Iterator[Result]:
     import joblib
 
     # joblib scatters large arguments to one Dask worker, and they would die with it. A function goes by the scheduler.
@@ -155,7 +154,7 @@ def _on_backend(work: Callable[[Item], Result], batches: Sequence[Item]) -> Iter
     return joblib.Parallel(return_as="generator", batch_size=1)(tasks)
 
 
-def _as_worker(work: Callable[[Item], Result], batch: Item) -> Result:
+def _as_worker[Item, Result](work: Callable[[Item], Result], batch: Item) -> Result:
     import joblib
 
     with joblib.parallel_config(backend="sequential"):

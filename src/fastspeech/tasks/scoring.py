@@ -1,7 +1,5 @@
 """How far found boundaries and labels are from a reference. Times are seconds unless a name says otherwise."""
 
-from __future__ import annotations
-
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Hashable, Iterable, Sequence

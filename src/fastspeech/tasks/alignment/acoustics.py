@@ -1,7 +1,5 @@
 """The frames that the phone HMMs hear: cepstra with the level, the noise floor and the channel taken out."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import numpy as np
@@ -17,7 +15,7 @@ HOP = round(FRAME_SHIFT * SAMPLE_RATE)
 N_CEPSTRA = 13
 N_DIMS = 3 * N_CEPSTRA
 
-Frames = NDArray[np.float32]
+type Frames = NDArray[np.float32]
 
 _FLOOR = 1e-6  # of the loudest frame, so that digital silence looks like a quiet room
 _DEAD = 1e-10  # of the loudest frame: no microphone is so quiet

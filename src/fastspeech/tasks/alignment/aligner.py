@@ -1,7 +1,5 @@
 """Places the words and phones of a transcript in time."""
 
-from __future__ import annotations
-
 import copy
 import logging
 import os
@@ -98,7 +96,7 @@ class Aligner(Estimator):
         clips = as_clips(clips)
         names = [_name_of(clip, index) for index, clip in enumerate(clips)]
         items = list(zip(clips, _one_each(transcripts, clips, "transcripts"), names, strict=True))
-        return list(map(self._warned, map_files(self._align_text, items, self.n_jobs, "Aligning"), names))
+        return list(map(self._warned, map_files(self._align_text, items, self.n_jobs, "Aligning"), names, strict=True))
 
     def align_script(self, audio: Audio, script: Script) -> Alignment:
         """`align` for a transcript that is read already, and without the warning."""

@@ -1,7 +1,5 @@
 """Embedded Baum-Welch from a flat start."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Aligns one short utterance, and judges whether its transcript fits."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 

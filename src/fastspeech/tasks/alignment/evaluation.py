@@ -1,7 +1,5 @@
 """Scores an aligner against annotated recordings."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 from typing import Any

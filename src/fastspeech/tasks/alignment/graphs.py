@@ -3,8 +3,6 @@
 How long a state lasts is part of its score (see `PhoneModels`), so one graph serves through all of training.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 

@@ -1,7 +1,5 @@
 """One small HMM for each phone: the model, its statistics and its update."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Joins the paths of a recording's utterances into tiers, and says where they are doubtful."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
@@ -50,7 +48,7 @@ def assembled(
     for span, path in zip(spans, paths, strict=True):
         edges = (path.edges + span.start).round(9).tolist()
         edges[0], edges[-1] = span.start, span.end
-        own = list(map(Interval, edges, edges[1:], path.labels, path.confidences.tolist()))
+        own = list(map(Interval, edges[:-1], edges[1:], path.labels, path.confidences.tolist(), strict=True))
         phones += own
         if with_words:
             words += _words(own, path.owners, span)

@@ -1,7 +1,5 @@
 """From a corpus to a decoder: draws the recordings, divides long ones, and adds what marked boundaries teach."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -23,8 +21,8 @@ from fastspeech.tasks.scoring import SILENCES
 from fastspeech.tasks.segmentation import examples as labelled
 from fastspeech.tasks.segmentation.evidence import FRAME_SHIFT, PhoneEvidence
 
-Corpus = Sequence[tuple[Audio, Script]]
-OnError = Callable[[Audio, FastspeechError], None] | None
+type Corpus = Sequence[tuple[Audio, Script]]
+type OnError = Callable[[Audio, FastspeechError], None] | None
 
 _DIVISIONS = 3
 _MISFIT_RANGE = 0.04, 0.6  # what corpora with right transcripts show

@@ -1,7 +1,5 @@
 """Reads what is said in a recording, and when, from each form that users have it in."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
@@ -19,7 +17,7 @@ from fastspeech.tasks.alignment.utterances import Span
 from fastspeech.tasks.scoring import ROUNDING, SILENCES
 from fastspeech.tasks.segmentation.examples import as_tier
 
-Transcript = str | Sequence[str] | IntervalTier | Annotation | os.PathLike[str] | None
+type Transcript = str | Sequence[str] | IntervalTier | Annotation | os.PathLike[str] | None
 """Text, its tokens, a tier whose labels are utterances, an annotation that has such a tier, or the path of either."""
 
 WORDS_TIER = "words"
@@ -182,7 +180,7 @@ def _marked(tier: IntervalTier, seconds: float, lexicon: Lexicon, name: str) -> 
     if SILENCES.issuperset(labels := tier.labels):
         return None
     if lexicon.is_hangul:
-        labels = list(map(hangul.as_conjoining, labels, hangul.groups_of(labels)))
+        labels = list(map(hangul.as_conjoining, labels, hangul.groups_of(labels), strict=True))
     return IntervalTier(tier.name, [item._replace(label=label) for item, label in zip(tier, labels, strict=True)])
 
 

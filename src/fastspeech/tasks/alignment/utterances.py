@@ -1,7 +1,5 @@
 """Cuts a recording into utterances that are short enough to search whole, each with its words."""
 
-from __future__ import annotations
-
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """A recording as blocks of frames, so that memory does not grow with its length."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any, NamedTuple

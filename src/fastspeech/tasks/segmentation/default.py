@@ -1,7 +1,5 @@
 """The default recipe: the best path through the network's evidence, under the learned order and durations."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import chain

@@ -1,7 +1,5 @@
 """Scores a segmenter against annotated recordings."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 from fastspeech.io.recordings import Recording

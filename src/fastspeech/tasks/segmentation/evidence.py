@@ -1,7 +1,5 @@
 """What the sound says about each frame: its label, and where a boundary may lie. It knows nothing of label order."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, Self

@@ -1,7 +1,5 @@
 """Labelled recordings, checked and thinned before any training."""
 
-from __future__ import annotations
-
 import logging
 import math
 from collections.abc import Iterable, Sequence
@@ -35,7 +33,7 @@ def as_tier(given: Any, name: str | None, source: str) -> IntervalTier:
         given = choose_tier(given, name, source)
     try:
         items = [Interval(float(start), float(end), nfc(label).strip()) for start, end, label, *_ in given]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         kind = "a tier of points" if isinstance(given, PointTier) else f"a {type(given).__name__}"
         raise InputError(
             f"{source}: its tier is {kind}. Give an interval tier, an annotation, its path, or (start, end, label) "

@@ -1,7 +1,5 @@
 """What the network learns from: labelled spectra, cut into crops that each get another pace, voice and channel."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import chain, repeat
 from typing import Any, NamedTuple

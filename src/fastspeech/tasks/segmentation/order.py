@@ -1,7 +1,5 @@
 """The order and the durations of labels, learned from tiers, as a graph to search."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise

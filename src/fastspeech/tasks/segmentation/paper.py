@@ -1,7 +1,5 @@
 """The recipes of Kwon, Han, Kim and Hur: classify each frame, map it to its group, and smooth with a mode filter."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import pairwise

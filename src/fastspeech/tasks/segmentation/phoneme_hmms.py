@@ -1,7 +1,5 @@
 """One HMM for each phoneme, to recognise segments that have been cut out."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Self
 

@@ -1,7 +1,5 @@
 """Finds phone boundaries and labels in audio, without a transcript."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
@@ -127,7 +125,9 @@ class PhoneSegmenter(Estimator):
     def as_tier(self, segments: Segments) -> IntervalTier:
         edges, labels = segments.edges.round(9).tolist(), [self.class_labels_[at] for at in segments.labels.tolist()]
         edges[-1] = float(segments.edges[-1])
-        return IntervalTier(self.tier_, map(Interval, edges, edges[1:], labels, segments.confidences.tolist()))
+        return IntervalTier(
+            self.tier_, map(Interval, edges[:-1], edges[1:], labels, segments.confidences.tolist(), strict=True)
+        )
 
     def as_annotation(self, segments: Segments) -> Annotation:
         phones = self.as_tier(segments)

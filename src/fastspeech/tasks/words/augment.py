@@ -1,7 +1,5 @@
 """Copies of training clips as other voices, microphones and rooms would give them, made from their mel powers."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -135,7 +133,7 @@ def _cut(word: Word, random: Generator) -> tuple[Clips, Counts]:
     clips, levels = word.clips, word.clips.powers @ _TO_POWER
     least = np.maximum.reduceat(levels, clips.starts) * 10 ** (-random.uniform(*_CUT_DB, len(clips.lengths)) / 10)
     firsts, lasts = clips.bounds(levels >= clips.each_frame(least))
-    kept = list(map(slice, clips.starts + firsts, clips.starts + lasts + 1))
+    kept = list(map(slice, clips.starts + firsts, clips.starts + lasts + 1, strict=True))
     pause = np.full(PADDING, word.size)
     states = np.concatenate([piece for frames in kept for piece in (pause, word.path[frames], pause)])
     return Clips.padded([clips.powers[frames] for frames in kept]), states

@@ -1,7 +1,5 @@
 """The graphs of word models. Each word is a left-to-right chain of pdfs; the pdf after the last word's is silence."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from fastspeech.models.graph import Graph

@@ -1,7 +1,5 @@
 """Scores a word recogniser's answers. Summaries are plain values, ready for JSON."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """The features of the default recipes: speech apart from noise, in its context, reduced to what tells words apart."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """One HMM for each word, over the features of one bandwidth."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple

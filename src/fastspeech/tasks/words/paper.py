@@ -1,7 +1,5 @@
 """The NMF paper's recogniser: its features, and one continuous-density HMM for each word."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

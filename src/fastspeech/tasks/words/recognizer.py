@@ -201,7 +201,10 @@ class WordRecognizer(Estimator):
             accepted = accepted & (evidence.familiarity >= (0.5 if self.reject is True else self.reject))
         order = np.argsort(-chances, axis=1, kind="stable")[:, :n_best]
         labels, confidences = self.classes_[order].tolist(), np.take_along_axis(chances, order, 1).tolist()
-        return [list(map(Guess, *row)) if ok else [] for ok, *row in zip(accepted, labels, confidences, strict=True)]
+        return [
+            list(map(Guess, *row, strict=True)) if ok else []
+            for ok, *row in zip(accepted, labels, confidences, strict=True)
+        ]
 
     def _require_default_recipe(self, purpose: str) -> None:
         self._require_fitted()

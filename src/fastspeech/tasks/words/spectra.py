@@ -1,7 +1,5 @@
 """From audio to the mel powers that word models start from."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,8 +11,8 @@ from fastspeech.errors import InputError
 from fastspeech.features.filter_bank import MelFilterBank
 from fastspeech.io.audio import Audio, Samples, audio_blocks, is_path
 
-Floats = NDArray[np.float32]
-Counts = NDArray[np.int64]
+type Floats = NDArray[np.float32]
+type Counts = NDArray[np.int64]
 
 SAMPLE_RATE = 16000
 FRAME_SECONDS = 0.01

@@ -3,11 +3,8 @@
 Clips are aligned to their word's states once. Their copies share that alignment, so each costs one pass.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,8 +19,6 @@ from fastspeech.tasks.words.augment import Augmenter, Copies, Word, cosines
 from fastspeech.tasks.words.features import WordFeatures
 from fastspeech.tasks.words.models import WordModels
 from fastspeech.tasks.words.spectra import BANDS, NARROW_BANDS, Clips, Counts, Floats, is_narrow, loudness
-
-Result = TypeVar("Result")
 
 _FOR_ALIGNING = Copies((0.92, 1.08))
 _FOR_CHOOSING = Copies((0.88, 1.12), noisy=1, overdriven=1)
@@ -110,7 +105,7 @@ class _Trainer:
         sharpness = 0.15 * self.clips_a_word / (self.clips_a_word + 0.5)
         return WordModels.of(features, FullMixtures.join([*banks, silence]), sizes, sharpness=sharpness)
 
-    def _each(self, stage: str, work: Callable[[Word], Result]) -> list[Result]:
+    def _each[Result](self, stage: str, work: Callable[[Word], Result]) -> list[Result]:
         results: list[Result] = []
         for start in range(0, len(self.words), _WORDS_A_REPORT):
             report(stage, start, len(self.words))
