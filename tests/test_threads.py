@@ -1,3 +1,4 @@
+import _thread
 import os
 import threading
 import time
@@ -45,6 +46,22 @@ def test_the_first_error_is_raised_and_long_chunks_stop():
     with pytest.raises(KeyError, match="the cause"):
         map_chunks(work, range(100), 2)
     assert map_chunks(abs, [-1, -2], 2) == [1, 2]
+
+
+@pytest.mark.parametrize("spread", [map_chunks, sum_chunks])
+def test_ctrl_c_while_the_caller_waits_for_a_helper(spread):
+    together = threading.Barrier(2, timeout=30)
+
+    def work(item):
+        together.wait()
+        if threading.current_thread() is not threading.main_thread():
+            time.sleep(0.05)
+            _thread.interrupt_main()
+        return [item]
+
+    with pytest.raises(KeyboardInterrupt):
+        spread(work, range(2), 2)
+    assert sum_chunks(slowly, range(20), 2) == list(range(20))
 
 
 def test_the_default_honours_omp_num_threads(monkeypatch):

@@ -2,6 +2,8 @@
 
 Callers cut work into chunks that depend on the data alone and get the results in order, so the number of threads
 never changes a result. The calling thread works too, and sees Ctrl-C between its chunks.
+
+In Python 3.14, Ctrl-C on entering `with lock` leaves the lock held, so the caller takes none that a helper needs.
 """
 
 import operator
@@ -52,7 +54,7 @@ def sum_chunks[Item, Result](
         return work(items[0])
     batch = _Sum(work, items)
     batch.run(n_jobs)
-    return batch.total
+    return batch.totals[len(items)]
 
 
 def stop_if_abandoned() -> None:
@@ -69,13 +71,11 @@ class _Pool:
     def __init__(self) -> None:
         self.jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self.size = 0
-        self.growing = threading.Lock()
 
     def offer(self, job: Callable[[], None], copies: int) -> None:
-        with self.growing:
-            while self.size < copies:
-                threading.Thread(target=self._serve, name="fastspeech", daemon=True).start()
-                self.size += 1
+        while self.size < copies:  # Two callers at once may start a spare thread, which does no harm.
+            threading.Thread(target=self._serve, name="fastspeech", daemon=True).start()
+            self.size += 1
         for _ in range(copies):
             self.jobs.put(job)
 
@@ -94,7 +94,7 @@ class _Batch[Item, Result]:
         self.results: dict[int, Result] = {}
         self.indices = iter(range(len(items)))
         self.errors: dict[int, BaseException] = {}
-        self.helpers: list[threading.Lock] = []
+        self.helpers: list[threading.RLock] = []
 
     def run(self, n_jobs: int | None) -> None:
         threads = 1 if len(self.items) < 2 or _thread.batch else min(thread_count(n_jobs), len(self.items))
@@ -120,7 +120,7 @@ class _Batch[Item, Result]:
                 pass
 
     def _help(self) -> None:
-        with (working := threading.Lock()):
+        with (working := threading.RLock()):
             self.helpers.append(working)
             self._drain()
 
@@ -140,20 +140,17 @@ class _Batch[Item, Result]:
 
 
 class _Sum[Item, Result](_Batch[Item, Result]):
-    total: Result
-
     def __init__(self, work: Callable[[Item], Result], items: Sequence[Item]) -> None:
         super().__init__(work, items)
-        self.added = 0
-        self.adding = threading.Lock()
+        # One entry, under the number of terms in it. The thread that pops it has the turn.
+        self.totals: dict[int, Any] = {0: None}
 
     def _keep(self, index: int, result: Result) -> None:
-        with self.adding:
-            self.results[index] = result
-            while self.added in self.results:
-                term = self.results.pop(self.added)
-                self.total = operator.iadd(self.total, term) if self.added else term
-                self.added += 1
+        self.results[index] = result
+        while index in self.results and (total := self.totals.pop(index, self)) is not self:
+            term = self.results.pop(index)
+            self.totals[index + 1] = operator.iadd(total, term) if index else term
+            index += 1
 
 
 def _forget_threads() -> None:

@@ -96,15 +96,18 @@ class _Display:
         self.next_draw = math.inf
 
     def update(self, stage: str, done: int, total: int) -> None:
-        if (now := time.monotonic()) < self.next_draw:
+        # Work never waits to show its progress.
+        if (now := time.monotonic()) < self.next_draw or not self.lock.acquire(blocking=False):
             return
-        with self.lock:
+        try:
             if sys.stderr.isatty():
                 self.next_draw = now + _REDRAW_SECONDS
                 self._draw(stage, done, total)
             else:
                 self.next_draw = now + _LOG_LINE_SECONDS
                 note(f"{stage}: {done:,} of {total:,}" if total else f"{stage}: {done:,}")
+        finally:
+            self.lock.release()
 
     def _draw(self, stage: str, done: int, total: int) -> None:
         from rich.console import Console

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import partial
-from threading import Lock
+from threading import RLock
 from typing import Any
 
 import numpy as np
@@ -78,7 +78,7 @@ class Stream:
 
     def __init__(self, plan: Plan, sample_rate: int, n_jobs: int | None) -> None:
         self._feed, self._sample_rate = Feed(plan, partial(compute, plan, n_jobs)), sample_rate
-        self._finished, self._turn = False, Lock()
+        self._finished, self._turn = False, RLock()  # Reentrant, since Ctrl-C can leave it held.
 
     def push(self, chunk: ArrayLike) -> Frames:
         """Take the next samples, and return the frames that they complete. A refused chunk changes nothing."""

@@ -7,7 +7,6 @@ For a cluster the work must pickle, as a bound method or a `functools.partial` d
 import operator
 import os
 import sys
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import copy_context
 from functools import partial, reduce
@@ -87,12 +86,10 @@ class _Progress:
     """Counts finished items. A report from an inner step shows that count, and is a chance to stop after Ctrl-C."""
 
     def __init__(self, stage: str, total: int) -> None:
-        self.stage, self.total = stage, total
-        self.done, self.counting = 0, threading.Lock()
+        self.stage, self.total, self.done = stage, total, 0
 
     def advance(self, count: int) -> None:
-        with self.counting:
-            self.done += count
+        self.done += count
         if self.total > 1:
             report(self.stage, self.done, self.total)
 
