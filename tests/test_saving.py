@@ -1,5 +1,6 @@
 import copy
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -29,6 +30,14 @@ def test_a_saved_or_pickled_model_gives_the_same_answers(kind, tmp_path):
 def test_a_model_gives_its_answers_on_every_instruction_set(simd, kind):
     model, probe = zoo.trained(kind), zoo.probes()
     zoo.assert_same_answer(zoo.use(pickle.loads(pickle.dumps(model)), probe), zoo.use(model, probe), kind)
+
+
+@every_kind
+def test_format_1_keeps_loading(kind):
+    """The files are from `python tests/zoo.py tests/format1`, and are never made again."""
+    folder = Path(__file__).parent / "format1"
+    with np.load(folder / "answers.npz") as saved:
+        zoo.assert_same_answer(zoo.use(fs.load(zoo.path_in(folder, kind)), saved), saved[kind], kind)
 
 
 def outcome(path, header, arrays):

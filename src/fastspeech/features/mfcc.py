@@ -45,7 +45,7 @@ class MFCC(Extractor):
             plan = self._plan()
             if plan.count_frames(len(samples)) * plan.band_columns <= _MOST_HELD_BANDS:
                 return self.from_bands(self._bank()(samples))
-            return self._floored(max(bands.max(initial=0) for bands in self._bank().blocks(samples)))(samples)
+            return self._floored(max(float(bands.max(initial=0)) for bands in self._bank().blocks(samples)))(samples)
         return super().__call__(audio, warps)
 
     def blocks(self, audio: Audio, warps: Warps = None) -> Iterator[Frames]:
@@ -55,7 +55,7 @@ class MFCC(Extractor):
         self._plan(warps)
         held, size, peak = list[NDArray[np.float32]](), 0, 0.0
         for bands in self._bank().blocks(audio):
-            size, peak = size + bands.size, max(peak, bands.max(initial=0))
+            size, peak = size + bands.size, max(peak, float(bands.max(initial=0)))
             held = [*held, bands] if size <= _MOST_HELD_BANDS else []
         yield from [self.from_bands(np.concatenate(held))] if held else self._floored(peak).blocks(audio)
 

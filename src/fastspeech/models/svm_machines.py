@@ -119,7 +119,7 @@ class Solver:
             try:
                 workspace = idle.pop()
             except IndexError:
-                workspace = np.empty(trainer.workspace_bytes(points.max()), np.uint8)
+                workspace = np.empty(trainer.workspace_bytes(int(points.max())), np.uint8)
             trainer.solve(batch, workspace, threads if len(batches) == 1 else 1)
             idle.append(workspace)
             done.append(batch)

@@ -72,7 +72,7 @@ def train_phone_models(examples: Sequence[Example], n_jobs: int | None) -> Phone
 def _batches(examples: Sequence[Example], models: PhoneModels) -> list[_Batch]:
     lengths = np.array([len(example.frames) for example in examples])
     groups = np.split(np.arange(len(examples)), np.flatnonzero(np.diff(lengths.cumsum() // _BATCH_FRAMES)) + 1)
-    return [_batch([examples[at] for at in group], models) for group in groups]
+    return [_batch([examples[at] for at in group.tolist()], models) for group in groups]
 
 
 def _batch(examples: Sequence[Example], models: PhoneModels) -> _Batch:

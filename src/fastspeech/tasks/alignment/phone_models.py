@@ -135,6 +135,6 @@ def _over_phones(values: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 def _leaning(
-    sums: NDArray[np.float64], counts: NDArray[np.float64], prior: NDArray[np.float64], weight: float
+    sums: NDArray[np.float64], counts: NDArray[np.float64], prior: NDArray[np.float64] | float, weight: float
 ) -> NDArray[np.float64]:
     return (sums + weight * prior) / (counts + weight)

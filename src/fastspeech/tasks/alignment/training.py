@@ -53,7 +53,7 @@ def _usual_misfit(models: PhoneModels, examples: Sequence[Example]) -> float:
     """The median over a sample, so that some wrong transcripts in training do not pass for the rule."""
     sample = [each for each in examples[:: -(-len(examples) // 40)] if fewest_frames(each.words) <= len(each.frames)]
     paths = [Decoder(models).decode_frames(each.frames, each.words) for each in sample]
-    misfits = [path.misfits[path.spoken].mean() for path in paths] or [0]
+    misfits = [float(path.misfits[path.spoken].mean()) for path in paths] or [0.0]
     return round(float(np.clip(np.median(misfits), *_MISFIT_RANGE)), 3)
 
 

@@ -87,7 +87,7 @@ class PaperRecipe(Estimator):
         return self
 
     def _standardised(self, frames: NDArray[np.float32]) -> NDArray[np.float32]:
-        return (frames - self.centre_.astype(np.float32)) * self.scale_
+        return np.multiply(frames - self.centre_.astype(np.float32), self.scale_, dtype=np.float32)
 
     def _fit_classifier(self, frames: NDArray[np.float32], classes: NDArray[np.intp]) -> SVC | DiagonalMixtures:
         if self.classifier == "svm":

@@ -138,7 +138,7 @@ class WordModels(Estimator):
         counts = stats.counts[:, None]
         shifts = common + (stats.first - counts * common) / (counts + _STATE_PRIOR)
         shifts[-self.components[-1] :] = 0
-        return WordModels(**self.get_params(deep=False) | {"means": (self.means + shifts).astype(np.float32)})
+        return WordModels(**self.get_params(deep=False)).set_params(means=(self.means + shifts).astype(np.float32))
 
     def _check_loaded(self) -> None:
         if not isinstance(self.features, WordFeatures):
