@@ -150,7 +150,7 @@ def _word_frames(powers: Floats) -> slice:
 
 def loudness(powers: Floats) -> Floats:
     """Each frame's mean log power. Unlike the total power, it rises as soon as some bands clear the noise."""
-    return np.log(powers + np.float32(1e-7 * powers.max() + 1e-30)).mean(axis=1)
+    return np.log(powers + (1e-7 * powers.max() + 1e-30)).mean(axis=1, dtype=np.float32)
 
 
 def is_narrow(clips: Clips) -> NDArray[np.bool_]:
