@@ -225,7 +225,8 @@ static void describe(const fs_enhancer *e, const float *powers, ptrdiff_t stride
 
     fs_float_mode mode = fs_flush_subnormals();
     for (const fs_span *span = spans; span < spans + count; span++) {
-        fs_array rows = {.data = powers, .type = FS_FLOAT32, .rows = span->stop, .row_step = 4 * stride, .column_step = 4};
+        fs_array rows = {
+            .data = powers, .type = FS_FLOAT32, .rows = span->stop, .row_step = 4 * stride, .column_step = 4};
         set_count(&w, span->stop - span->start);
         for (ptrdiff_t panel = 0; panel < w.tiles / 2; panel++) {
             fs_load_panel(&rows, span->start + panel * FS_PANEL, e->bands, 1, w.powers + panel * e->bands);
