@@ -49,7 +49,8 @@ typedef struct {
 
 FS_INLINE fs_packed fs_take_packed(fs_arena *arena, int rows, int columns) {
     int blocks = (rows + FS_MOST_BLOCK - 1) / FS_MOST_BLOCK, block = rows / blocks;
-    return (fs_packed){rows, columns, block, rows % blocks * (block + 1), FS_TAKE(arena, float, (size_t)rows * columns)};
+    float *values = FS_TAKE(arena, float, (size_t)rows * columns);
+    return (fs_packed){rows, columns, block, rows % blocks * (block + 1), values};
 }
 
 FS_INLINE int fs_block_at(const fs_packed *matrix, int row) { return matrix->block + (row < matrix->long_rows); }
