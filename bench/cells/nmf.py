@@ -1,4 +1,4 @@
-"""NMF against scikit-learn and torchnmf, on magnitude spectra of speech."""
+"""NMF against scikit-learn, on magnitude spectra of speech. torchnmf does not import with today's torch."""
 
 import warnings
 from functools import cache, partial
@@ -38,36 +38,20 @@ def their_model(rank, **settings):
     return NMF(rank, random_state=0, **settings)
 
 
-def fit(rows, bands, rank, loss, iterations, threads, torch_too=False):
+def fit(rows, bands, rank, loss, iterations, threads):
     """The same start and the same multiplicative updates on both sides."""
     X, generator = spectra(rows, bands), np.random.default_rng(0)
     size = np.float32(np.sqrt(X.mean() / rank))
     W, H = (size * (0.1 + generator.random(shape, np.float32)) for shape in [(rows, rank), (rank, bands)])
     settings = {"init": "custom", "solver": "mu", "beta_loss": loss, "max_iter": iterations, "tol": 0}
 
-    def torchnmf():
-        import torch
-        from torchnmf.nmf import NMF
-
-        model = NMF(W=torch.tensor(H.T), H=torch.tensor(W))
-        assert model.fit(torch.from_numpy(X), beta=1, tol=-np.inf, max_iter=iterations) == iterations
-        return loss_of(X, model.H.detach().numpy(), model.W.detach().numpy().T, loss)
-
     def agree(ours, theirs, name):
-        # torchnmf updates the factors in the other order.
-        if name == "torchnmf":
-            np.testing.assert_allclose(ours.loss_history_[-1], theirs, rtol=0.1)
-        else:
-            # Its float32 sums let a component's scale drift against its activations'.
-            shapes = [model.components_ / model.components_.max(axis=1, keepdims=True) for model in (ours, theirs)]
-            np.testing.assert_allclose(*shapes, atol=5e-3)
+        # Its float32 sums let a component's scale drift against its activations'.
+        shapes = [model.components_ / model.components_.max(axis=1, keepdims=True) for model in (ours, theirs)]
+        np.testing.assert_allclose(*shapes, atol=5e-3)
 
     peer = their_model(rank, **settings)
     peers = {"scikit-learn": lambda: peer.fit(X, W=W.copy(), H=H.copy())}
-    if torch_too:
-        import torchnmf as _  # noqa: F401, so that importing it is not timed
-
-        peers["torchnmf"] = torchnmf
     products = rank * (4 * bands if loss == KL else 2 * bands + 1.5 * rank)
     ours = fs.NMF(rank, n_jobs=threads, **settings)
     return Race(lambda: ours.fit(X, W=W, H=H), peers, agree, flops=2 * rows * iterations * products)
@@ -113,7 +97,7 @@ def cell(job, rows, bands, rank, loss, iterations, threads=2, suite="grid", targ
 SHAPES = [(20000, 20, 3), (10000, 80, 16), (4000, 128, 128), (4000, 257, 40), (2000, 1025, 3), (2000, 1025, 128)]
 
 CELLS = [
-    cell(fit, 60000, 20, 10, KL, 200, suite="headline", target=12, torch_too=True),
+    cell(fit, 60000, 20, 10, KL, 200, suite="headline", target=12),
     cell(transform, 60000, 20, 10, KL, 200, suite="headline", target=12),
     *(cell(job, *shape, loss, 50) for job in (fit, transform) for shape in SHAPES for loss in NAMES),
     *(cell(job, 20000, 40, 10, KL, 50, threads=1) for job in (fit, transform)),
