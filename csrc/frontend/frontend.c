@@ -201,4 +201,5 @@ const fs_frontend_kernels FS_TARGETED(fs_frontend) = {
     .to_floats = fs_to_floats,
     .work_bytes = work_bytes,
     .run = run,
+    .resample = fs_resample,
 };

@@ -64,6 +64,11 @@ typedef struct {
 } fs_frontend_input;
 
 typedef struct {
+    const float *taps; /* (phases, length): the filter at even steps from one input sample to the next */
+    int64_t phases, length, from_rate, to_rate;
+} fs_polyphase;
+
+typedef struct {
     size_t (*plan_bytes)(const fs_frontend_settings *settings);
     /* The plan keeps no pointer into the settings. NULL if a filter falls between two bins. */
     const fs_frontend_plan *(*plan)(const fs_frontend_settings *settings, void *memory);
@@ -84,6 +89,9 @@ typedef struct {
      * False if the input is not finite, or is so large that its powers are not. */
     bool (*run)(const fs_frontend_plan *plan, const fs_frontend_input *input, int64_t first, int64_t count, float *out,
                 size_t warp_step, void *work);
+
+    /* Output i filters the samples from (rest + i * from_rate) / to_rate on. `rest` is under to_rate. */
+    void (*resample)(const fs_polyphase *filter, const float *samples, int64_t rest, int64_t count, float *out);
 } fs_frontend_kernels;
 
 #endif

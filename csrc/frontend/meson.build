@@ -1,1 +1,1 @@
-kernel_sources += files('fft.c', 'frontend.c', 'plan.c', 'spectrum.c')
+kernel_sources += files('fft.c', 'frontend.c', 'plan.c', 'resample.c', 'spectrum.c')

@@ -36,11 +36,14 @@ struct fs_frontend_plan {
 #define fs_plan_bytes FS_TARGETED(fs_plan_bytes)
 #define fs_build_plan FS_TARGETED(fs_build_plan)
 #define fs_to_floats FS_TARGETED(fs_to_floats)
+#define fs_resample FS_TARGETED(fs_resample)
 #define fs_take_tile FS_TARGETED(fs_take_tile)
 #define fs_measure_bands FS_TARGETED(fs_measure_bands)
 
 size_t fs_plan_bytes(const fs_frontend_settings *settings);
 const fs_frontend_plan *fs_build_plan(const fs_frontend_settings *settings, void *memory);
+
+void fs_resample(const fs_polyphase *filter, const float *samples, int64_t rest, int64_t count, float *out);
 
 /* Room for FS_LANES frames on their way to bands. Steps that follow each other share memory, to stay in cache. */
 typedef struct {

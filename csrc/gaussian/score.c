@@ -45,10 +45,9 @@ bool load_tile(const fs_gaussian_plan *plan, const fs_frames *frames, ptrdiff_t 
     t->n_vectors = (t->n_frames + FS_LANES - 1) / FS_LANES;
     centre_rows(plan, frames, start, t);
     prefetch_tile(plan, frames, start + TILE_FRAMES);
-    int n_filled = plan->full ? (int)fs_round_up((size_t)t->n_vectors, FULL_VECTORS) : t->n_vectors;
-    memset(t->rows + t->n_frames * width, 0, sizeof(float) * width * (size_t)(n_filled * FS_LANES - t->n_frames));
+    memset(t->rows + t->n_frames * width, 0, sizeof(float) * width * (size_t)(t->n_vectors * FS_LANES - t->n_frames));
     vi finite = vi_splat(-1);
-    for (int v = 0; v < n_filled; v++) {
+    for (int v = 0; v < t->n_vectors; v++) {
         for (int dim = 0; dim < plan->n_dims; dim += 4) {
             vf columns[4];
             vf_load_columns4(t->rows + v * FS_LANES * width + dim, (ptrdiff_t)width, columns);
@@ -85,22 +84,23 @@ static void score_diagonal(const fs_gaussian_plan *plan, const tile *t, int comp
         if (last - first == count) score_diagonal_vectors(plan, t, component, size, first, count);
 }
 
-static void score_full_vectors(const fs_gaussian_plan *plan, const tile *t, int component, int first, vf *scores) {
+FS_INLINE void score_full_vectors(const fs_gaussian_plan *plan, const tile *t, int component, int first, vf *scores,
+                                  const int count) {
     const float *packed = plan->packed + component * plan->packed_size;
-    FS_UNROLL for (int v = 0; v < FULL_VECTORS; v++) scores[v] = vf_splat(plan->constants[component]);
+    FS_UNROLL for (int v = 0; v < count; v++) scores[v] = vf_splat(plan->constants[component]);
     for (int column = 0; column < plan->n_dims; column += FULL_OUTPUTS) {
         vf whitened[FULL_OUTPUTS][FULL_VECTORS];
         FS_UNROLL for (int o = 0; o < FULL_OUTPUTS; o++)
-            FS_UNROLL for (int v = 0; v < FULL_VECTORS; v++) whitened[o][v] = vf_splat(packed[o]);
+            FS_UNROLL for (int v = 0; v < count; v++) whitened[o][v] = vf_splat(packed[o]);
         packed += FULL_OUTPUTS;
         int n_rows = column + FULL_OUTPUTS < plan->n_dims ? column + FULL_OUTPUTS : plan->n_dims;
         for (int row = 0; row < n_rows; row++, packed += FULL_OUTPUTS) {
-            FS_UNROLL for (int v = 0; v < FULL_VECTORS; v++) {
+            FS_UNROLL for (int v = 0; v < count; v++) {
                 vf x = vf_in_register(t->columns[row].vectors[first + v]);
                 FS_UNROLL for (int o = 0; o < FULL_OUTPUTS; o++) whitened[o][v] += x * packed[o];
             }
         }
-        FS_UNROLL for (int v = 0; v < FULL_VECTORS; v++) {
+        FS_UNROLL for (int v = 0; v < count; v++) {
             vf score = scores[v];
             FS_UNROLL for (int o = 0; o < FULL_OUTPUTS; o++) score -= whitened[o][v] * whitened[o][v];
             scores[v] = vf_max(score, vf_splat(LOWEST_SCORE));
@@ -109,9 +109,14 @@ static void score_full_vectors(const fs_gaussian_plan *plan, const tile *t, int 
 }
 
 static void score_full(const fs_gaussian_plan *plan, const tile *t, int component, int size, int first, int last) {
-    for (int k = 0; k < size; k++)
-        for (int v = first / FULL_VECTORS * FULL_VECTORS; v < last; v += FULL_VECTORS)
-            score_full_vectors(plan, t, component + k, v, &t->components[k].vectors[v]);
+    for (int k = 0; k < size; k++) {
+        vf *scores = t->components[k].vectors;
+        int v = first;
+        for (; last - v >= FULL_VECTORS; v += FULL_VECTORS)
+            score_full_vectors(plan, t, component + k, v, scores + v, FULL_VECTORS);
+        FS_UNROLL for (int count = 1; count < FULL_VECTORS; count++)
+            if (last - v == count) score_full_vectors(plan, t, component + k, v, scores + v, count);
+    }
 }
 
 void score_pdf(const fs_gaussian_plan *plan, tile *t, int pdf, int first, int last, tile_line *scores,

@@ -133,7 +133,7 @@ def test_blocks_of_a_long_file_join_to_the_whole(tmp_path, rate):
 
 
 @given(st.lists(st.integers(0, 4000), max_size=8), st.sampled_from([8000, 16000, 22050, 44101, 48000]))
-def test_live_audio_resamples_the_same_in_any_chunks(cuts, rate):
+def test_live_audio_resamples_the_same_in_any_chunks(simd, cuts, rate):
     def resampled(chunks):
         resampler = Resampler(rate, 16000)
         return np.concatenate([*map(resampler.push, chunks), resampler.finish()])

@@ -10,6 +10,10 @@ FILTERS: tuple[str, ...]
 ENERGIES: tuple[str | None, ...]
 FEATURES: tuple[str, ...]
 
+def resample(
+    taps: NDArray[np.float32], from_rate: int, to_rate: int, samples: NDArray[np.float32], rest: int
+) -> NDArray[np.float32]: ...
+
 class Plan:
     width: int
     offset: int

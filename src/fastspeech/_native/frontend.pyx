@@ -38,6 +38,10 @@ cdef extern from "frontend/frontend.h" nogil:
         bint bands
         int64_t origin, frames
 
+    ctypedef struct fs_polyphase:
+        const float *taps
+        int64_t phases, length, from_rate, to_rate
+
     ctypedef struct fs_frontend_kernels:
         size_t (*plan_bytes)(const fs_frontend_settings *) noexcept nogil
         const fs_frontend_plan *(*plan)(const fs_frontend_settings *, void *) noexcept nogil
@@ -51,6 +55,7 @@ cdef extern from "frontend/frontend.h" nogil:
         bint (*run)(
             const fs_frontend_plan *, const fs_frontend_input *, int64_t, int64_t, float *, size_t, void *
         ) noexcept nogil
+        void (*resample)(const fs_polyphase *, const float *, int64_t, int64_t, float *) noexcept nogil
 
 
 ctypedef struct Job:
@@ -64,6 +69,24 @@ cdef float *floats_of(object array) except? NULL:
     cdef float *data = <float *>view.buf
     PyBuffer_Release(&view)
     return data
+
+
+def resample(
+    const float[:, ::1] taps not None, int from_rate, int to_rate, const float[::1] samples not None, int rest
+):
+    """Every output that `samples` complete; see `resample` in frontend.h."""
+    if not (taps.shape[0] and taps.shape[1] and from_rate > 0 and 0 <= rest < to_rate):
+        raise ValueError("The filter is empty, or a rate is out of range.")
+    cdef fs_polyphase filter = fs_polyphase(&taps[0, 0], taps.shape[0], taps.shape[1], from_rate, to_rate)
+    cdef int64_t starts = max(samples.shape[0] - taps.shape[1] + 1, 0)
+    cdef int64_t count = max(starts * to_rate - rest + from_rate - 1, 0) // from_rate
+    out = empty(count, FLOAT32)
+    cdef float *written = floats_of(out)
+    cdef const fs_frontend_kernels *table = <const fs_frontend_kernels *>kernels().frontend
+    if count:
+        with nogil:
+            table.resample(&filter, &samples[0], rest, count, written)
+    return out
 
 
 cdef class Plan:

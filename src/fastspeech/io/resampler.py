@@ -3,15 +3,14 @@
 import math
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
+from fastspeech._native.frontend import resample
 from fastspeech.io.audio import Samples, checked_rate, chunk_samples
 
 _CROSSINGS = 32  # of the sinc, on each side
 _CUT_OFF = 0.96  # of half the lower rate, as soxr's
 _MOST_PHASES = 1024
-_BLOCK = 2048  # outputs at once, to stay in cache
 
 
 class Resampler:
@@ -27,7 +26,7 @@ class Resampler:
         taps = np.sinc(_CUT_OFF * band * offsets) * np.i0(8 * np.sqrt(1 - (offsets / (self._reach + 1)) ** 2))
         self._taps = (taps / taps.sum(axis=1, keepdims=True)).astype(np.float32)
         self._held = np.zeros(self._reach, np.float32)
-        self._dropped = self._made = 0
+        self._rest = 0  # how far the next output lies past the first held sample, in 1 / to_rate of a sample
 
     def push(self, chunk: ArrayLike) -> Samples:
         """Add samples. Returns those that became ready."""
@@ -35,14 +34,9 @@ class Resampler:
         if not self._reach:
             return samples
         held = np.concatenate([self._held, samples])
-        complete = max(self._dropped + len(held) - 2 * self._reach, 0)
-        out = np.empty(-(-complete * self._to // self._from) - self._made, np.float32)
-        for start in range(0, len(out), _BLOCK):
-            block = out[start : start + _BLOCK]
-            places, rests = np.divmod((self._made + start + np.arange(len(block))) * self._from, self._to)
-            windows = sliding_window_view(held, self._taps.shape[1])[places - self._dropped]
-            np.einsum("ij,ij->i", windows, self._taps[rests * len(self._taps) // self._to], out=block)
-        self._held, self._dropped, self._made = held[complete - self._dropped :].copy(), complete, self._made + len(out)
+        out = resample(self._taps, self._from, self._to, held, self._rest)
+        passed, self._rest = divmod(self._rest + len(out) * self._from, self._to)
+        self._held = held[passed:].copy()
         return out
 
     def finish(self) -> Samples:

@@ -97,5 +97,5 @@ def _shown(cell: object) -> str:
 
 
 def _quoted(cell: str, delimiters: str) -> str:
-    plain = not any(mark in cell for mark in delimiters + '"\n\r')
+    plain = set(delimiters + '"\n\r').isdisjoint(cell)
     return cell if plain else '"' + cell.replace('"', '""') + '"'

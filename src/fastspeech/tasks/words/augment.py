@@ -7,6 +7,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from fastspeech._native.threads import spans
 from fastspeech.tasks.words.spectra import (
     BANDS,
     HIGH_HZ,
@@ -100,7 +101,8 @@ class Augmenter:
         """Another vocal tract length, and another microphone for each clip."""
         bands = np.arange(self.bands)
         places = np.interp(np.log(700 + warp * _HZ[: self.bands]), _LOG_HZ[: self.bands], bands)
-        powers = clips.powers[:, : self.bands] @ np.maximum(0, 1 - np.abs(places - bands[:, None]), dtype=np.float32)
+        weights = np.maximum(0, 1 - np.abs(places - bands[:, None]), dtype=np.float32)
+        powers = _product(clips.powers[:, : self.bands], weights)
         ripples = _MICROPHONE_SPREADS * random.standard_normal((len(clips.lengths), len(self._ripples)))
         powers *= clips.each_frame(np.exp(ripples @ self._ripples))
         return Clips(powers, clips.lengths)
@@ -130,7 +132,7 @@ def _reverberant(clips: Clips, random: Generator) -> Clips:
 
 def _cut(word: Word, random: Generator) -> tuple[Clips, Counts]:
     """The word's clips cut tightly, at times into their faint edges, as editors and fast speech cut them."""
-    clips, levels = word.clips, word.clips.powers @ _TO_POWER
+    clips, levels = word.clips, _product(word.clips.powers, _TO_POWER)
     least = np.maximum.reduceat(levels, clips.starts) * 10 ** (-random.uniform(*_CUT_DB, len(clips.lengths)) / 10)
     firsts, lasts = clips.bounds(levels >= clips.each_frame(least))
     kept = list(map(slice, clips.starts + firsts, clips.starts + lasts + 1, strict=True))
@@ -139,7 +141,15 @@ def _cut(word: Word, random: Generator) -> tuple[Clips, Counts]:
     return Clips.padded([clips.powers[frames] for frames in kept]), states
 
 
+def _product(powers: Floats, weights: Floats) -> Floats:
+    """powers @ weights, in pieces too small for BLAS to wake its threads, which would spin beside ours."""
+    out = np.empty((len(powers), *weights.shape[1:]), np.float32)
+    for rows in spans(len(powers), 240):
+        np.matmul(powers[rows], weights, out=out[rows])
+    return out
+
+
 def _mean_power(clips: Clips) -> NDArray[np.float64]:
     """Each clip's power before pre-emphasis."""
-    powers = (clips.powers @ _TO_POWER[: clips.powers.shape[1]]).astype(np.float64)
+    powers = _product(clips.powers, _TO_POWER[: clips.powers.shape[1]]).astype(np.float64)
     return np.add.reduceat(powers, clips.starts) / clips.lengths + 1e-30

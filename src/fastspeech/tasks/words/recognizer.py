@@ -187,10 +187,11 @@ class WordRecognizer(Estimator):
         small = len(clips.powers) * models[0].pdfs.n_pdfs <= _BATCH_CELLS
         if len(powers) == 1 or (small and narrow.all() == narrow.any()):
             return models[int(narrow[0])].weigh(clips)
-        half = len(powers) // 2
-        return Evidence(
-            *map(np.concatenate, zip(*map(self._weigh_powers, (powers[:half], powers[half:])), strict=True))
-        )
+        # One kind of band at a time, and then in halves until they are small.
+        order = narrow.argsort(kind="stable")
+        parts = np.split(order, [np.count_nonzero(~narrow) % len(order) or len(order) // 2])
+        weighed = [self._weigh_powers([powers[at] for at in part.tolist()]) for part in parts]
+        return Evidence(*(np.concatenate(field)[order.argsort()] for field in zip(*weighed, strict=True)))
 
     def _probabilities(self, clips: Sequence[Audio]) -> list[NDArray[np.float64]]:
         return list(self._weigh(clips).chances)

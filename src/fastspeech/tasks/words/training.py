@@ -123,24 +123,27 @@ class _Trainer:
 
     def _discriminant(self) -> WordFeatures:
         """The features, projected on the directions in which states differ most for their spread, and whitened."""
-        means, scatters, counts = zip(*self._each("Choosing features", self._spread), strict=True)
+        # Here too, BLAS would wake threads that spin beside ours: so our own kernel, and einsum.
+        pooled = FullMixtures.flat(1, np.zeros(len(_TAPS) * len(self.features.mixing)), 1)
+        means, scatters, counts = zip(*self._each("Choosing features", partial(self._spread, pooled)), strict=True)
         within = np.sum(scatters, axis=0) / sum(counts)
         # Few speakers understate the spread in most directions.
         within += np.diag((0.1 + 2.5 / self.clips_a_word) * within.diagonal() + 1e-4)
         whitener = np.linalg.inv(np.linalg.cholesky(within))
-        centres = np.concatenate(means) @ whitener.T
+        centres = np.einsum("ik,jk->ij", np.concatenate(means), whitener)
         centres -= centres.mean(axis=0)
-        directions = np.linalg.eigh(centres.T @ centres)[1][:, ::-1][:, :_DIMENSIONS]
+        directions = np.linalg.eigh(np.einsum("ki,kj->ij", centres, centres))[1][:, ::-1][:, :_DIMENSIONS]
         return self.features.projected(directions.T @ whitener)
 
-    def _spread(self, word: Word) -> tuple[NDArray[np.float64], NDArray[np.float64], int]:
+    def _spread(self, pooled: FullMixtures, word: Word) -> tuple[NDArray[np.float64], NDArray[np.float64], int]:
         """The means of the word's states, and the scatter of its frames about them, and their number."""
         values, path = self._frames(word, self.features, _FOR_CHOOSING)
         values, path = values[path < word.size], path[path < word.size]
         flat = DiagonalMixtures.flat(word.size, values.mean(axis=0), 1)
         means = flat.moments(stats := flat.accumulate(values, path, 1))[0]
         values -= means.astype(np.float32)[path]
-        return means[stats.counts > 0], (values.T @ values).astype(np.float64), len(values)
+        scatter = pooled.accumulate(values, np.zeros(len(values), np.int32), 1).second[0]
+        return means[stats.counts > 0], np.triu(scatter) + np.triu(scatter, 1).T, len(values)
 
     def _align(self, features: WordFeatures, word: Word) -> None:
         values, _ = self._frames(word, features, _FOR_ALIGNING)
