@@ -25,17 +25,18 @@ FS_INLINE void add_block(const fs_line *left, int lines, const fs_line *right, i
     vf products[LEFT][RIGHT];
     FS_UNROLL for (int i = 0; i < lines; i++)
         FS_UNROLL for (int k = 0; k < RIGHT; k++) products[i][k] = (vf){0};
-    do {
-        FS_HALVES(h) {
+    /* One half at a time. Every register is in use, and given both halves GCC moves sums to the stack. */
+    _Pragma("GCC unroll 1") for (size_t h = 0; h < 2; h = h + 1) {
+        const fs_line *a = left, *b = right;
+        for (int64_t p = 0; p < panels; p++, a += step.left, b += step.right) {
             vf held[LEFT];
-            FS_UNROLL for (int i = 0; i < lines; i++) held[i] = vf_in_register(left[i].half[h]);
+            FS_UNROLL for (int i = 0; i < lines; i++) held[i] = vf_in_register(a[i].half[h]);
             FS_UNROLL for (int k = 0; k < components; k++) {
-                const vf other = vf_in_register(right[k].half[h]);
+                const vf other = vf_in_register(b[k].half[h]);
                 FS_UNROLL for (int i = 0; i < lines; i++) products[i][k] += held[i] * other;
             }
         }
-        left += step.left, right += step.right;
-    } while (--panels);
+    }
     FS_UNROLL for (int i = 0; i < lines; i++) add_four_sums(products[i], sums + i * step.sums);
 }
 
