@@ -166,7 +166,7 @@ cdef class Training:
         if not 0 <= np.min(classes) <= np.max(classes) < layout.network.classes:
             raise ValueError("A class is out of range.")
         self.part_frames = count // parts
-        starts, cuts = np.cumsum(np.append(0, lengths)), np.arange(parts + 1) * self.part_frames
+        starts, cuts = np.cumsum(np.concatenate([[0], lengths])), np.arange(parts + 1) * self.part_frames
         self.first_sequences = firsts = starts.searchsorted(cuts)
         if (starts[firsts] != cuts).any():
             raise ValueError("A sequence reaches from one part into the next.")

@@ -12,7 +12,7 @@ from fastspeech.io.tiers import IntervalTier
 from fastspeech.models.graph import Graph, forward_backward
 from fastspeech.progress import report
 from fastspeech.tasks.alignment.acoustics import Frames, inner_pauses, sounding
-from fastspeech.tasks.alignment.graphs import STATES, Units, fewest_frames
+from fastspeech.tasks.alignment.graphs import STATES, SURPLUS, OpenSide, Units, fewest_frames, opened
 from fastspeech.tasks.alignment.phone_models import ACOUSTIC_SCALE, PAUSE_COLUMN, PhoneModels, PhoneStats, weighed
 from fastspeech.tasks.corpus import sum_batches
 from fastspeech.tasks.scoring import SILENCES
@@ -43,6 +43,7 @@ class Example(NamedTuple):
     frames: Frames
     words: Sequence[Word]
     phones: IntervalTier | None = None
+    open_side: OpenSide = None
 
 
 class _Batch(NamedTuple):
@@ -57,7 +58,8 @@ class _Batch(NamedTuple):
 
 def train_phone_models(examples: Sequence[Example], n_jobs: int | None) -> PhoneModels:
     speech = sum(int(sounding(each.frames).sum()) for each in examples)
-    states_a_frame = sum(fewest_frames(each.words) for each in examples) / max(speech, 1)
+    states_a_frame = sum(fewest_frames(each.words) / (SURPLUS if each.open_side else 1) for each in examples)
+    states_a_frame /= max(speech, 1)
     models = PhoneModels.flat(_phones_of(examples), float(np.clip(1 - states_a_frame, 0.3, 0.95)))
     batches = _batches(examples, models)
     stats = sum_batches(partial(_first_stats, models), batches, n_jobs)
@@ -84,11 +86,13 @@ def _batch(examples: Sequence[Example], models: PhoneModels) -> _Batch:
 
     places, graphs = {label: place for place, label in enumerate(labels)}, dict[tuple[Word, ...], Graph]()
     paths: list[Graph | NDArray[np.int64]] = []
-    for frames, words, phones in examples:
+    for frames, words, phones, open_side in examples:
         if phones is not None:
             edges = np.array([*(item.start for item in phones), phones.end]) / FRAME_SHIFT
             states = np.interp(np.arange(len(frames)) + 0.5, edges, np.arange(len(edges)) * STATES).astype(int)
             paths.append(np.ravel([columns_of(label) for label in phones.labels]).take(states, mode="clip"))
+        elif open_side:
+            paths.append(opened(Units(words).graph(columns_of), open_side, models.stay[-1]))
         else:
             key = tuple(words)
             paths.append(graphs.get(key) or graphs.setdefault(key, Units(words).graph(columns_of)))
@@ -126,7 +130,8 @@ def _stats(models: PhoneModels, step: _Pass, batch: _Batch) -> PhoneStats:
         scores[batch.pauses, PAUSE_COLUMN] += _PAUSE_BONUS
     for path, rows in zip(batch.paths, np.split(scores, batch.ends[:-1]), strict=True):
         if isinstance(path, Graph):
-            used = forward_backward(path, rows, beam=_BEAM)
+            # A path that may start anywhere cannot be pruned before its end is known.
+            used = forward_backward(path, rows, beam=_BEAM if np.isinf(path.start[-1]) else np.inf)
             rows[:] = used.posteriors
             stays += np.bincount(path.emits, used.arc_counts[: len(path.emits)], len(stays))
         else:

@@ -5,6 +5,7 @@ How long a state lasts is part of its score (see `PhoneModels`), so one graph se
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,9 @@ from fastspeech.models.graph import Graph
 
 STATES = 3  # of a phone, and so its fewest frames
 PAUSE = -1
+SURPLUS = 1.5  # An utterance with an open side is given so many times the words that it should hold.
+
+type OpenSide = Literal["start", "end"] | None
 
 _PAUSE_WEIGHT = math.log(1e-5)  # Small, or the closures of stops would turn into pauses.
 _ADVANCE_WEIGHT = math.log(0.5)
@@ -75,6 +79,14 @@ class Units:
         ]
         sources, targets, weights = map(np.concatenate, zip(*arcs, strict=True))
         return Graph(emits.ravel(), sources, targets, weights, start, final)
+
+
+def opened(graph: Graph, side: OpenSide, stay: float) -> Graph:
+    """A graph from `Units` that may start, or end, in any state. The first STATES columns are a pause's."""
+    # Paths now differ in their number of steps, so each must cost what it is worth.
+    steps = np.cumsum(graph.emits >= STATES) * (math.log(1 - stay) - _ADVANCE_WEIGHT)
+    start, final = (graph.start, steps) if side == "end" else (steps[-1] - steps, graph.final)
+    return Graph(graph.emits, graph.sources, graph.targets, graph.log_weights, start, final)
 
 
 def chain_of(graph: Graph, states: NDArray[np.intp]) -> Graph:

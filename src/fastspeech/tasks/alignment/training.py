@@ -15,16 +15,20 @@ from fastspeech.tasks.alignment.decoding import Decoder
 from fastspeech.tasks.alignment.graphs import fewest_frames
 from fastspeech.tasks.alignment.phone_models import PhoneModels
 from fastspeech.tasks.alignment.transcripts import Script, as_words
-from fastspeech.tasks.alignment.utterances import LONGEST_SECONDS, Reader, Span, rough_ends, shortened
+from fastspeech.tasks.alignment.utterances import LONGEST_SECONDS, Reader, Span, fit_of, rough_ends, shortened
 from fastspeech.tasks.corpus import map_files
 from fastspeech.tasks.scoring import SILENCES
 from fastspeech.tasks.segmentation import examples as labelled
 from fastspeech.tasks.segmentation.evidence import FRAME_SHIFT, PhoneEvidence
 
 type Corpus = Sequence[tuple[Audio, Script]]
+type Long = tuple[Audio, list[Span]]
+type Trained = tuple[PhoneModels, list[Example]]
 type OnError = Callable[[Audio, FastspeechError], None] | None
 
 _DIVISIONS = 3
+_STARTS = (40.0, False), (40.0, True), (15.0, True), (6.0, True)  # seconds at each end; whether their words are open
+_ANCHORED_FRAMES = 30_000  # With so many in short utterances, any start will do.
 _MISFIT_RANGE = 0.04, 0.6  # what corpora with right transcripts show
 
 
@@ -41,12 +45,32 @@ def train(corpus: Corpus, lexicon: Lexicon, max_frames: int, n_jobs: int | None,
     if not good:
         raise InputError("There is no recording to learn from. Give at least one, with its transcript.")
     long = [(audio, spans) for audio, script in good if (spans := [s for s in _lessons(script) if s.is_long])]
-    examples = short + _gathered(_end_examples, long, n_jobs)
-    models = train_phone_models(examples, n_jobs)
-    for _ in range(_DIVISIONS if long else 0):
-        examples = short + _gathered(partial(_divided_examples, models), long, n_jobs)
-        models = train_phone_models(examples, n_jobs)
+    models, examples = _from_long(short, long, n_jobs) if long else (train_phone_models(short, n_jobs), short)
     return Decoder(models, _evidence(good, n_jobs), _usual_misfit(models, examples))
+
+
+def _from_long(short: list[Example], long: Sequence[Long], n_jobs: int | None) -> Trained:
+    """Learns from the long recordings' ends, then divides them and learns again, a few times.
+
+    Models that start a word out of step stay so, and no one start suits all speech. So the best of several goes on.
+    """
+
+    def learn(work: Callable[[Long], list[Example]]) -> Trained:
+        found = map_files(work, long, n_jobs, "Dividing long recordings")
+        examples = short + [example for each in found for example in each]
+        return train_phone_models(examples, n_jobs), examples
+
+    def improved(models: PhoneModels) -> Trained:
+        return learn(partial(_divided_examples, models))
+
+    def fit(trained: Trained) -> float:
+        return sum(map_files(partial(_fit, trained[0]), long, n_jobs, "Comparing starts"))
+
+    starts = _STARTS if sum(len(each.frames) for each in short) < _ANCHORED_FRAMES else _STARTS[:1]
+    best = max((improved(learn(partial(_end_examples, *start))[0]) for start in starts), key=fit)
+    for _ in range(_DIVISIONS - 1):
+        best = improved(best[0])
+    return best
 
 
 def _usual_misfit(models: PhoneModels, examples: Sequence[Example]) -> float:
@@ -97,23 +121,25 @@ def _marked(tier: IntervalTier, span: Span) -> list[Span]:
 
 def _examples(audio: Audio, spans: Sequence[Span]) -> list[Example]:
     reader = Reader(audio)
-    return [Example(frames_of(reader.blocks(span)), span.words, span.phones) for span in spans if span.words]
+    return [
+        Example(frames_of(reader.blocks(span)), span.words, span.phones, span.open_side) for span in spans if span.words
+    ]
 
 
 def _short_examples(item: tuple[Audio, Script]) -> list[Example]:
     return _examples(item[0], [span for span in _lessons(item[1]) if not span.is_long])
 
 
-def _end_examples(item: tuple[Audio, list[Span]]) -> list[Example]:
-    return _examples(item[0], rough_ends(*item))
+def _end_examples(seconds: float, is_open: bool, item: Long) -> list[Example]:
+    return _examples(item[0], rough_ends(*item, seconds, is_open))
 
 
-def _divided_examples(models: PhoneModels, item: tuple[Audio, list[Span]]) -> list[Example]:
+def _divided_examples(models: PhoneModels, item: Long) -> list[Example]:
     return _examples(item[0], [span for span in shortened(*item, models) if not span.is_long])
 
 
-def _gathered(work: Callable[..., list[Example]], items: Sequence[object], n_jobs: int | None) -> list[Example]:
-    return [example for each in map_files(work, items, n_jobs, "Dividing long recordings") for example in each]
+def _fit(models: PhoneModels, item: Long) -> float:
+    return fit_of(*item, models)
 
 
 def _evidence(corpus: Corpus, n_jobs: int | None) -> PhoneEvidence | None:

@@ -3,7 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from fastspeech.models.graph import WindowedViterbi
 from fastspeech.progress import report
 from fastspeech.tasks.alignment.acoustics import HOP, SAMPLE_RATE, Frames, frames_of, is_steady, sounding
 from fastspeech.tasks.alignment.decoding import STRAY_COST
-from fastspeech.tasks.alignment.graphs import PAUSE, STATES, Units, fewest_frames
+from fastspeech.tasks.alignment.graphs import PAUSE, STATES, SURPLUS, OpenSide, Units, fewest_frames
 from fastspeech.tasks.alignment.phone_models import PAUSE_COLUMN, PhoneModels
 from fastspeech.tasks.segmentation.evidence import FRAME_SHIFT
 
@@ -37,6 +37,7 @@ class Span(NamedTuple):
     end: float
     words: Sequence[Word]
     phones: IntervalTier | None = None
+    open_side: OpenSide = None  # where `words` go on past the sound
 
     @property
     def is_long(self) -> bool:
@@ -88,8 +89,13 @@ def shortened(audio: Audio, spans: Iterable[Span], models: PhoneModels) -> list[
 
 
 def _divided(reader: Reader, span: Span, models: PhoneModels) -> Iterator[Span]:
-    starts, stops, n_frames = _word_frames(reader, span, models)
-    pauses = np.append(starts[1:], n_frames) - stops  # after each word
+    owners, words = _followed(reader, span, models)[0], np.arange(len(span.words))
+    spoken = np.flatnonzero(owners != PAUSE)
+    starts, stops = (
+        spoken[owners[spoken].searchsorted(words)],
+        spoken[owners[spoken].searchsorted(words, "right") - 1] + 1,
+    )
+    pauses = np.r_[starts[1:], span.n_frames] - stops  # after each word
     cuts: deque[tuple[int, int]] = deque([(0, 0)])  # a frame, and the first word after it
     if starts[0] > 2 * _MARGIN_FRAMES:
         cuts.append((starts[0] - _MARGIN_FRAMES, 0))
@@ -112,21 +118,30 @@ def _divided(reader: Reader, span: Span, models: PhoneModels) -> Iterator[Span]:
         yield Span(start, end, span.words[first:stop])
 
 
-def _word_frames(reader: Reader, span: Span, models: PhoneModels) -> tuple[NDArray[np.intp], NDArray[np.intp], int]:
-    """The frame at which each word starts and stops, by a search in constant memory, and the number of frames."""
+def fit_of(audio: Audio, spans: Iterable[Span], models: PhoneModels) -> float:
+    """The log-likelihood of long spans, on frames that are the same for any models."""
+    reader = Reader(audio)
+    return sum(_followed(reader, span, models)[1] for span in spans)
+
+
+def _followed(reader: Reader, span: Span, models: PhoneModels) -> tuple[NDArray[np.intp], float]:
+    """Each frame's word or PAUSE, and the path's score, by a search in constant memory."""
     units = Units(span.words)
     graph = units.graph(models.columns)
     search = WindowedViterbi(graph, _LAG_FRAMES, 4 * _LAG_FRAMES, beam=_BEAM, n_frames=span.n_frames)
-    states = []
-    for frames in _windows(reader, span):
-        scores = models.score(frames)
-        cost = 0 if is_steady(frames) else STRAY_COST
-        np.maximum(scores[:, PAUSE_COLUMN], scores.max(axis=1) - cost, out=scores[:, PAUSE_COLUMN])
-        states.append(search.push(scores))
-    owners = np.array(units.owners)[np.concatenate([*states, search.finish()]) // STATES]
-    spoken, words = np.flatnonzero(owners != PAUSE), np.arange(len(span.words))
-    starts, stops = owners[spoken].searchsorted(words), owners[spoken].searchsorted(words, "right")
-    return spoken[starts], spoken[stops - 1] + 1, span.n_frames
+    states, waiting, total = [], np.empty((0, len(models.stay)), np.float32), 0.0
+    for frames in chain(_windows(reader, span), [None]):
+        if frames is None:
+            settled = search.finish()
+        else:
+            scores = models.score(frames)
+            cost = 0 if is_steady(frames) else STRAY_COST
+            np.maximum(scores[:, PAUSE_COLUMN], scores.max(axis=1) - cost, out=scores[:, PAUSE_COLUMN])
+            settled, waiting = search.push(scores), np.concatenate([waiting, scores])
+        total += float(waiting[np.arange(len(settled)), graph.emits[settled]].sum(dtype=float))
+        waiting = waiting[len(settled) :]
+        states.append(settled)
+    return np.array(units.owners)[np.concatenate(states) // STATES], total
 
 
 def _windows(reader: Reader, span: Span) -> Iterator[Frames]:
@@ -138,18 +153,20 @@ def _windows(reader: Reader, span: Span) -> Iterator[Frames]:
         yield frames_of(reader.blocks(Span(start + first * FRAME_SHIFT, start + stop * FRAME_SHIFT, ())))
 
 
-def rough_ends(audio: Audio, spans: Iterable[Span]) -> list[Span]:
-    """The start and the end of each long span, with about the words that their amount of sound should hold.
+def rough_ends(audio: Audio, spans: Iterable[Span], seconds: float, is_open: bool) -> list[Span]:
+    """The first and last `seconds` of each long span, with about the words that their amount of sound should hold.
 
     They are anchored at one end only, but that is enough to start from when there is nothing shorter.
     """
-    reader, ends = Reader(audio), []
+    reader, ends, surplus = Reader(audio), [], SURPLUS if is_open else 1
     for span in spans:
         parts = [sounding(frames) & (not is_steady(frames)) for frames in _windows(reader, span)]
         sound = np.cumsum(np.concatenate(parts)) + 1.0
         phones = np.cumsum([len(word.pronunciations[0].phones) for word in span.words])
-        reach = min(math.floor(LONGEST_SECONDS / FRAME_SHIFT) - 1, len(sound) // 2)
-        head, tail = phones.searchsorted(sound[[reach, -reach]] / sound[-1] * phones[-1])
-        ends.append(Span(span.start, span.start + reach * FRAME_SHIFT, span.words[:head]))
-        ends.append(Span(span.end - reach * FRAME_SHIFT, span.end, span.words[tail:]))
-    return [span for span in ends if span.words and fewest_frames(span.words) <= span.n_frames]
+        reach = min(math.floor(seconds / FRAME_SHIFT) - 1, len(sound) // 2)
+        shares = np.array([surplus * sound[reach], sound[-1] - surplus * (sound[-1] - sound[-reach])]) / sound[-1]
+        head, tail = phones.searchsorted(shares * phones[-1])
+        first = Span(span.start, span.start + reach * FRAME_SHIFT, span.words[:head])
+        last = Span(span.end - reach * FRAME_SHIFT, span.end, span.words[tail:])
+        ends += [first._replace(open_side="end"), last._replace(open_side="start")] if is_open else [first, last]
+    return [span for span in ends if span.words and fewest_frames(span.words) <= surplus * span.n_frames]
