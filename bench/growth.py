@@ -1,5 +1,6 @@
 """How time and memory grow with the input: each job at a usual size, and at ten times that."""
 
+import itertools
 import os
 import sys
 import time
@@ -16,6 +17,7 @@ import fastspeech as fs
 from bench import data
 from bench.cells.commands import command, many_files, new_path, python, word_model
 from bench.report import duration, markdown
+from fastspeech.io.manifests import collect
 
 MOST_SLOWDOWN = 15  # for ten times the input; the larger one no longer fits the caches
 MOST_MEGABYTES = 500
@@ -61,6 +63,17 @@ def recording(minutes: int) -> Path:
     return path
 
 
+def transcribed(minutes: int) -> Path:
+    """Sentences end to end in one file, with their phones in a transcript beside it."""
+    rows, phones = itertools.cycle(collect(data.corpus("russian-sentences") / "transcripts.csv")), []
+    with soundfile.SoundFile(path := new_path(".wav"), "w", data.RATE, 1, "PCM_16") as file:
+        while file.frames < minutes * 60 * data.RATE:
+            file.write(fs.read_audio(row := next(rows))[0])
+            phones.append(row.read_transcript())
+    path.with_suffix(".txt").write_text(" ".join(phones))
+    return path
+
+
 def manifest(count: int) -> Path:
     lines = many_files(".wav").read_text().splitlines()
     (path := new_path(".csv")).write_text("\n".join(lines[: count + 1]))
@@ -90,6 +103,7 @@ def jobs() -> Iterator[tuple[str, Callable[[int], Measure]]]:
     command("train", "segmenter", data.corpus("russian-sentences") / "train.csv", "-o", phones := new_path(".model"))
     yield "`features`, one file of 1 h", lambda n: run("features", recording(60 * n), "-o", new_path())
     yield "`segment`, one file of 1 h", lambda n: run("segment", phones, recording(60 * n), "-o", new_path())
+    yield "`align`, training too, one file of 6 min", lambda n: run("align", transcribed(6 * n), "-o", new_path())
     yield "`recognize --times`, 10 min", lambda n: run("recognize", word_model(), recording(10 * n), "--times")
     yield "`features`, 1,000 files", lambda n: run("features", manifest(1000 * n), "-o", new_path())
     yield "`segment`, 1,000 files", lambda n: run("segment", phones, manifest(1000 * n), "-o", new_path())
@@ -102,7 +116,7 @@ def main() -> bool:
     for name, measure in jobs():
         (seconds, megabytes), (more_seconds, more_megabytes) = measure(1), measure(10)
         # A long recording's segments are output, and are held until they are written.
-        most = MOST_MEGABYTES if "1 h" in name else megabytes + SLACK_MEGABYTES
+        most = MOST_MEGABYTES if "one file" in name else megabytes + SLACK_MEGABYTES
         misses = ["time"] * (more_seconds > MOST_SLOWDOWN * seconds) + ["memory"] * (more_megabytes > most)
         rows.append(
             {

@@ -127,6 +127,13 @@ def test_it_learns_from_one_long_recording():
     assert np.mean(errors < 0.05) > 0.8
 
 
+def test_a_long_recording_that_no_two_starts_agree_on_is_refused():
+    random = np.random.default_rng(0)
+    tokens = random.choice(list("abcdefghijkl"), 2 * len(CLIPS)).tolist()
+    with pytest.raises(fs.InputError, match=r"Clip 0: the transcript cannot be followed.*tier of utterances"):
+        fs.Aligner().fit([joined(CLIPS)[0]], [tokens])
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from fastspeech.tasks.alignment.decoding import Decoder
 from fastspeech.tasks.alignment.graphs import fewest_frames
 from fastspeech.tasks.alignment.phone_models import PhoneModels
 from fastspeech.tasks.alignment.transcripts import Script, as_words
-from fastspeech.tasks.alignment.utterances import LONGEST_SECONDS, Reader, Span, fit_of, rough_ends, shortened
+from fastspeech.tasks.alignment.utterances import LONGEST_SECONDS, Reader, Span, Track, followed, rough_ends, shortened
 from fastspeech.tasks.corpus import map_files
 from fastspeech.tasks.scoring import SILENCES
 from fastspeech.tasks.segmentation import examples as labelled
@@ -26,8 +27,8 @@ type Long = tuple[Audio, list[Span]]
 type Trained = tuple[PhoneModels, list[Example]]
 type OnError = Callable[[Audio, FastspeechError], None] | None
 
-_DIVISIONS = 3
-_STARTS = (40.0, False), (40.0, True), (15.0, True), (6.0, True)  # seconds at each end; whether their words are open
+_STARTS = (40.0, False), (22.0, False), (40.0, True), (15.0, True)  # seconds at each end; with an open side or not
+_NEAR_SECONDS, _NEAR_SHARE = 0.25, 0.75
 _ANCHORED_FRAMES = 30_000  # With so many in short utterances, any start will do.
 _MISFIT_RANGE = 0.04, 0.6  # what corpora with right transcripts show
 
@@ -45,14 +46,18 @@ def train(corpus: Corpus, lexicon: Lexicon, max_frames: int, n_jobs: int | None,
     if not good:
         raise InputError("There is no recording to learn from. Give at least one, with its transcript.")
     long = [(audio, spans) for audio, script in good if (spans := [s for s in _lessons(script) if s.is_long])]
-    models, examples = _from_long(short, long, n_jobs) if long else (train_phone_models(short, n_jobs), short)
+    if long:
+        models, examples = _from_long(short, long, max(good, key=lambda item: item[1].seconds)[1].name, n_jobs)
+    else:
+        models, examples = train_phone_models(short, n_jobs), short
     return Decoder(models, _evidence(good, n_jobs), _usual_misfit(models, examples))
 
 
-def _from_long(short: list[Example], long: Sequence[Long], n_jobs: int | None) -> Trained:
+def _from_long(short: list[Example], long: Sequence[Long], name: str, n_jobs: int | None) -> Trained:
     """Learns from the long recordings' ends, then divides them and learns again, a few times.
 
-    Models that start a word out of step stay so, and no one start suits all speech. So the best of several goes on.
+    Models that start a word out of step stay so, and no one start suits all speech. So several are tried. Starts that
+    go wrong do so each in its own way: the best of those that another one confirms goes on.
     """
 
     def learn(work: Callable[[Long], list[Example]]) -> Trained:
@@ -63,14 +68,26 @@ def _from_long(short: list[Example], long: Sequence[Long], n_jobs: int | None) -
     def improved(models: PhoneModels) -> Trained:
         return learn(partial(_divided_examples, models))
 
-    def fit(trained: Trained) -> float:
-        return sum(map_files(partial(_fit, trained[0]), long, n_jobs, "Comparing starts"))
-
     starts = _STARTS if sum(len(each.frames) for each in short) < _ANCHORED_FRAMES else _STARTS[:1]
-    best = max((improved(learn(partial(_end_examples, *start))[0]) for start in starts), key=fit)
-    for _ in range(_DIVISIONS - 1):
-        best = improved(best[0])
-    return best
+    tried = [improved(learn(partial(_end_examples, *start))[0])[0] for start in starts]
+    if len(tried) > 1 and not (tried := _confirmed(tried, long, n_jobs)):
+        raise InputError(
+            f"{name}: the transcript cannot be followed through a recording this long, with so little else to learn "
+            "from. Check that the two belong together. Then give it a TextGrid with a tier of utterances, or add some "
+            f"transcribed recordings of under {LONGEST_SECONDS:g} s. For a list of words, a lexicon may be enough."
+        )
+    return improved(improved(tried[0])[0])
+
+
+def _confirmed(tried: list[PhoneModels], long: Sequence[Long], n_jobs: int | None) -> list[PhoneModels]:
+    """Best first, the models that put most words where other models do."""
+    scores, middles = [], []
+    for models in tried:
+        tracks = list(chain.from_iterable(map_files(partial(_tracks, models), long, n_jobs, "Comparing starts")))
+        scores.append(sum(track.score for track in tracks))
+        middles.append(np.concatenate([track.starts + track.stops for track in tracks]) * FRAME_SHIFT / 2)
+    agreeing = [sum(np.mean(abs(own - other) < _NEAR_SECONDS) > _NEAR_SHARE for other in middles) for own in middles]
+    return [tried[at] for at in np.argsort(scores)[::-1].tolist() if agreeing[at] > 1]
 
 
 def _usual_misfit(models: PhoneModels, examples: Sequence[Example]) -> float:
@@ -138,8 +155,9 @@ def _divided_examples(models: PhoneModels, item: Long) -> list[Example]:
     return _examples(item[0], [span for span in shortened(*item, models) if not span.is_long])
 
 
-def _fit(models: PhoneModels, item: Long) -> float:
-    return fit_of(*item, models)
+def _tracks(models: PhoneModels, item: Long) -> list[Track]:
+    reader = Reader(item[0])
+    return [followed(reader, span, models) for span in item[1]]
 
 
 def _evidence(corpus: Corpus, n_jobs: int | None) -> PhoneEvidence | None:

@@ -56,6 +56,14 @@ class Span(NamedTuple):
             )
 
 
+class Track(NamedTuple):
+    """The frame at which each word starts and stops. The score is on frames that are the same for any models."""
+
+    starts: NDArray[np.intp]
+    stops: NDArray[np.intp]
+    score: float
+
+
 def _sample_at(seconds: float) -> int:
     return round(seconds * SAMPLE_RATE)
 
@@ -89,12 +97,7 @@ def shortened(audio: Audio, spans: Iterable[Span], models: PhoneModels) -> list[
 
 
 def _divided(reader: Reader, span: Span, models: PhoneModels) -> Iterator[Span]:
-    owners, words = _followed(reader, span, models)[0], np.arange(len(span.words))
-    spoken = np.flatnonzero(owners != PAUSE)
-    starts, stops = (
-        spoken[owners[spoken].searchsorted(words)],
-        spoken[owners[spoken].searchsorted(words, "right") - 1] + 1,
-    )
+    starts, stops, _ = followed(reader, span, models)
     pauses = np.r_[starts[1:], span.n_frames] - stops  # after each word
     cuts: deque[tuple[int, int]] = deque([(0, 0)])  # a frame, and the first word after it
     if starts[0] > 2 * _MARGIN_FRAMES:
@@ -118,14 +121,8 @@ def _divided(reader: Reader, span: Span, models: PhoneModels) -> Iterator[Span]:
         yield Span(start, end, span.words[first:stop])
 
 
-def fit_of(audio: Audio, spans: Iterable[Span], models: PhoneModels) -> float:
-    """The log-likelihood of long spans, on frames that are the same for any models."""
-    reader = Reader(audio)
-    return sum(_followed(reader, span, models)[1] for span in spans)
-
-
-def _followed(reader: Reader, span: Span, models: PhoneModels) -> tuple[NDArray[np.intp], float]:
-    """Each frame's word or PAUSE, and the path's score, by a search in constant memory."""
+def followed(reader: Reader, span: Span, models: PhoneModels) -> Track:
+    """Follows a long span's words by a search in constant memory."""
     units = Units(span.words)
     graph = units.graph(models.columns)
     search = WindowedViterbi(graph, _LAG_FRAMES, 4 * _LAG_FRAMES, beam=_BEAM, n_frames=span.n_frames)
@@ -141,7 +138,10 @@ def _followed(reader: Reader, span: Span, models: PhoneModels) -> tuple[NDArray[
         total += float(waiting[np.arange(len(settled)), graph.emits[settled]].sum(dtype=float))
         waiting = waiting[len(settled) :]
         states.append(settled)
-    return np.array(units.owners)[np.concatenate(states) // STATES], total
+    owners = np.array(units.owners)[np.concatenate(states) // STATES]
+    spoken, words = np.flatnonzero(owners != PAUSE), np.arange(len(span.words))
+    starts, stops = owners[spoken].searchsorted(words), owners[spoken].searchsorted(words, "right")
+    return Track(spoken[starts], spoken[stops - 1] + 1, total)
 
 
 def _windows(reader: Reader, span: Span) -> Iterator[Frames]:
