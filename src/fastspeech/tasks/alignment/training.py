@@ -1,10 +1,11 @@
 """From a corpus to a decoder: draws the recordings, divides long ones, and adds what marked boundaries teach."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import chain
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastspeech.errors import FastspeechError, InputError
 from fastspeech.io.audio import Audio
@@ -57,7 +58,7 @@ def _from_long(short: list[Example], long: Sequence[Long], name: str, n_jobs: in
     """Learns from the long recordings' ends, then divides them and learns again, a few times.
 
     Models that start a word out of step stay so, and no one start suits all speech. So several are tried. Starts that
-    go wrong do so each in its own way: the best of those that another one confirms goes on.
+    go wrong do so each in its own way, so one that another confirms goes on.
     """
 
     def learn(work: Callable[[Long], list[Example]]) -> Trained:
@@ -68,26 +69,29 @@ def _from_long(short: list[Example], long: Sequence[Long], name: str, n_jobs: in
     def improved(models: PhoneModels) -> Trained:
         return learn(partial(_divided_examples, models))
 
-    starts = _STARTS if sum(len(each.frames) for each in short) < _ANCHORED_FRAMES else _STARTS[:1]
-    tried = [improved(learn(partial(_end_examples, *start))[0])[0] for start in starts]
-    if len(tried) > 1 and not (tried := _confirmed(tried, long, n_jobs)):
+    tried = (improved(learn(partial(_end_examples, *start))[0])[0] for start in _STARTS)
+    is_anchored = sum(len(each.frames) for each in short) >= _ANCHORED_FRAMES
+    if (models := next(tried) if is_anchored else _confirmed(tried, long, n_jobs)) is None:
         raise InputError(
             f"{name}: the transcript cannot be followed through a recording this long, with so little else to learn "
             "from. Check that the two belong together. Then give it a TextGrid with a tier of utterances, or add some "
             f"transcribed recordings of under {LONGEST_SECONDS:g} s. For a list of words, a lexicon may be enough."
         )
-    return improved(improved(tried[0])[0])
+    return improved(improved(models)[0])
 
 
-def _confirmed(tried: list[PhoneModels], long: Sequence[Long], n_jobs: int | None) -> list[PhoneModels]:
-    """Best first, the models that put most words where other models do."""
-    scores, middles = [], []
+def _confirmed(tried: Iterable[PhoneModels], long: Sequence[Long], n_jobs: int | None) -> PhoneModels | None:
+    """The likelier of the first two that put most words in the same place."""
+    earlier: list[tuple[PhoneModels, float, NDArray[np.float64]]] = []
     for models in tried:
         tracks = list(chain.from_iterable(map_files(partial(_tracks, models), long, n_jobs, "Comparing starts")))
-        scores.append(sum(track.score for track in tracks))
-        middles.append(np.concatenate([track.starts + track.stops for track in tracks]) * FRAME_SHIFT / 2)
-    agreeing = [sum(np.mean(abs(own - other) < _NEAR_SECONDS) > _NEAR_SHARE for other in middles) for own in middles]
-    return [tried[at] for at in np.argsort(scores)[::-1].tolist() if agreeing[at] > 1]
+        score = sum(track.score for track in tracks)
+        middles = np.concatenate([track.starts + track.stops for track in tracks]) * FRAME_SHIFT / 2
+        for other, other_score, other_middles in earlier:
+            if np.mean(abs(middles - other_middles) < _NEAR_SECONDS) > _NEAR_SHARE:
+                return models if score > other_score else other
+        earlier.append((models, score, middles))
+    return None
 
 
 def _usual_misfit(models: PhoneModels, examples: Sequence[Example]) -> float:
