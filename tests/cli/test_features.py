@@ -133,3 +133,13 @@ def test_memory_does_not_grow_with_the_recording():
 def test_long_work_shows_progress(monkeypatch):
     monkeypatch.setattr(console, "_LOG_LINE_SECONDS", 0)
     assert "Writing features: 3 of 3" in run("features", "in", "-o", "out").stderr
+
+
+def test_a_name_that_the_locale_cannot_spell_is_an_error_with_the_cure(tmp_path):
+    (tmp_path / "m.csv").write_text("path\n공/공.wav\n", encoding="utf-8")
+    plain = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    command = [sys.executable, "-m", "fastspeech", "features", tmp_path / "m.csv", "-o", tmp_path / "out"]
+    done = subprocess.run(command, env=plain, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "PYTHONUTF8=1" in done.stderr
+    assert "Traceback" not in done.stderr

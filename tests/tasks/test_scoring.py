@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.optimize import linear_sum_assignment
 
 from fastspeech.io.tiers import Interval
-from fastspeech.tasks.scoring import TierScores, boundaries, detection, edit_distance, merged, paired_count
+from fastspeech.tasks.scoring import TierScores, detection, edit_distance, merged, paired_count
 
 
 def tier(labels, edges):
@@ -17,7 +17,7 @@ def tier(labels, edges):
 def test_gaps_are_silence_and_equal_neighbours_have_no_boundary():
     items = [Interval(0, 1, "a"), Interval(1, 2, "a "), Interval(3, 4, ""), Interval(4, 4, "x"), Interval(4, 5, "b")]
     assert merged(items) == tier(["a", "", "b"], [0, 2, 4, 5])
-    assert boundaries(items).tolist() == [2, 4]
+    assert [item.start for item in merged(items)[1:]] == [2, 4]
 
 
 @given(*[st.lists(st.integers(0, 40), max_size=12).map(sorted)] * 2)

@@ -199,5 +199,5 @@ class _Folders:
 def _entries(folder: str) -> Iterator[str]:
     try:
         return iter(sorted(os.listdir(folder or ".")))
-    except OSError:
+    except OSError, ValueError:  # The second is for a name that this system's encoding cannot spell.
         return iter(())

@@ -27,6 +27,8 @@ def unreadable(name: str, error: Exception) -> InputError:
         return InputError(f"{name}: this is a folder. Name a file in it.")
     if getattr(error, "errno", None) == errno.ESPIPE:
         return InputError(f"{name}: this is a pipe. Save what comes through it to a file first.")
+    if isinstance(error, UnicodeEncodeError):
+        return InputError(f"{name}: this locale cannot spell the name. Set PYTHONUTF8=1, or use a UTF-8 locale.")
     return InputError(f"{name}: cannot be read ({getattr(error, 'strerror', error)}). Check its name and permissions.")
 
 

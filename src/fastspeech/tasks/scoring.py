@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from fastspeech.io.tiers import Interval
 
@@ -33,11 +33,6 @@ def merged(tier: Iterable[Interval]) -> list[Interval]:
                 begins = joined.pop().start
             joined.append(Interval(begins, ends, name))
     return joined
-
-
-def boundaries(tier: Iterable[Interval]) -> NDArray[np.float64]:
-    """Where the label changes. A tier's two ends are no boundaries."""
-    return np.array([item.start for item in merged(tier)[1:]], np.float64)
 
 
 def paired_count(reference: Sequence[float], found: Sequence[float], tolerance: float) -> int:
