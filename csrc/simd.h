@@ -144,6 +144,21 @@ FS_INLINE float vf_sum(vf x) { return vf_reduce(x, vf_add); }
 FS_INLINE float vf_largest(vf x) { return vf_reduce(x, vf_max); }
 FS_INLINE float vf_smallest(vf x) { return vf_reduce(x, vf_min); }
 
+typedef double vd __attribute__((vector_size(4 * FS_LANES), may_alias));
+enum { DOUBLE_LANES = FS_LANES / 2 };
+
+FS_INLINE vd vd_load(const double *from) {
+    vd x;
+    memcpy(&x, from, sizeof x);
+    return x;
+}
+
+FS_INLINE double vd_sum(vd x) {
+    FS_UNROLL for (int half = DOUBLE_LANES / 2; half; half /= 2)
+        FS_UNROLL for (int lane = 0; lane < half; lane++) x[lane] += x[lane + half];
+    return x[0];
+}
+
 /* totals[lane] += x[lane] */
 FS_INLINE void vf_add_to_doubles(double *totals, vf x) {
     typedef double doubles __attribute__((vector_size(8 * FS_LANES)));

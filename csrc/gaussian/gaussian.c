@@ -8,4 +8,5 @@ static size_t workspace_bytes(const fs_gaussian_plan *plan) {
 
 const fs_gaussian_kernels FS_TARGETED(fs_gaussian) = {
     plan_bytes, build_plan, workspace_bytes, score_frames, classify_frames, accumulate_frames, seed_next_centre,
+    whitening_bytes, whiten,
 };

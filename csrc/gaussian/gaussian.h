@@ -61,6 +61,10 @@ typedef struct {
      * multiple of FS_SEED_PADDING, padding has `closest` 0, and `scratch` holds FS_SEED_TRIALS x count floats. */
     ptrdiff_t (*add_centre)(const float *columns, int n_dims, ptrdiff_t count, const double *uniforms, float *closest,
                             float *scratch);
+
+    /* The whitener of a full covariance, from its upper triangle. False if it is not positive definite. */
+    size_t (*whitening_bytes)(int n_dims);
+    bool (*whiten)(const double *covariance, int n_dims, double *whitener, void *workspace);
 } fs_gaussian_kernels;
 
 #endif

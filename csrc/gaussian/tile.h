@@ -69,6 +69,11 @@ static inline tile lay_out_tile(const fs_gaussian_plan *plan, fs_arena *arena) {
 #define classify_frames FS_TARGETED(fs_gaussian_classify_frames)
 #define accumulate_frames FS_TARGETED(fs_gaussian_accumulate_frames)
 #define seed_next_centre FS_TARGETED(fs_gaussian_seed_next_centre)
+#define whitening_bytes FS_TARGETED(fs_gaussian_whitening_bytes)
+#define whiten FS_TARGETED(fs_gaussian_whiten)
+
+size_t whitening_bytes(int n_dims);
+bool whiten(const double *covariance, int n_dims, double *whitener, void *workspace);
 
 size_t plan_bytes(const fs_mixtures *mixtures);
 const fs_gaussian_plan *build_plan(const fs_mixtures *mixtures, void *memory);

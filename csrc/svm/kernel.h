@@ -13,21 +13,6 @@ enum { GROUP = 4, BLOCK = 4608 / TILE };
 
 #define EACH_VECTOR(v) FS_UNROLL for (int v = 0; v < TILE_VECTORS; v++)
 
-typedef double vd __attribute__((vector_size(4 * FS_LANES), may_alias));
-enum { DOUBLE_LANES = FS_LANES / 2 };
-
-FS_INLINE vd vd_load(const double *from) {
-    vd x;
-    memcpy(&x, from, sizeof x);
-    return x;
-}
-
-FS_INLINE double vd_sum(vd x) {
-    FS_UNROLL for (int half = DOUBLE_LANES / 2; half; half /= 2)
-        FS_UNROLL for (int lane = 0; lane < half; lane++) x[lane] += x[lane + half];
-    return x[0];
-}
-
 FS_INLINE int smaller(int a, int b) { return a < b ? a : b; }
 static inline int whole_tiles(int points) { return (points + TILE - 1) / TILE * TILE; }
 static inline size_t packed_floats(int points, int dimensions) {

@@ -1,6 +1,6 @@
 /* Steps of two points zigzag when the kernel matrix is nearly singular, as with the linear kernel or a large C. A
  * Newton step on the free points crosses such a valley at once. */
-#include "svm/cholesky.h"
+#include "svm/factor.h"
 #include "svm/working_set.h"
 
 /* Packs a tile of members in double precision: `members[first...]`, or if that is NULL, those numbered from `first`. */

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp
 
+from fastspeech._native.gaussian import whiten
 from fastspeech.errors import InputError
 from fastspeech.models.mixtures import DiagonalMixtures, FullMixtures
 
@@ -110,3 +111,14 @@ def test_selected_and_joined_banks_score_as_their_parts():
     bank, X = random_bank(rng, [1, 2, 3], 4), rng.normal(3, 1, (9, 4))
     joined = DiagonalMixtures.join([bank.select([2, 0]), bank.select([1])])
     assert_allclose(joined.score(X), bank.score(X)[:, [2, 0, 1]], rtol=1e-5)
+
+
+@given(st.integers(1, 70), st.integers(0, 4))
+def test_whiteners_match_numpy_and_singular_covariances_are_listed(simd, n_dims, count):
+    roots = np.random.default_rng(n_dims).normal(size=(count + 1, n_dims, n_dims + 3))
+    covariances = roots @ roots.transpose(0, 2, 1)
+    covariances[-1, -1, -1] = np.nan if count % 2 else 0
+    whiteners, singular = whiten(covariances)
+    assert singular == [count]
+    expected = np.linalg.inv(np.linalg.cholesky(covariances[:-1])).transpose(0, 2, 1)
+    np.testing.assert_allclose(whiteners[:-1], expected, atol=1e-10)

@@ -52,6 +52,8 @@ cdef extern from "fastspeech.h" nogil:
             const fs_gaussian_plan *, const fs_frames *, const fs_membership *, fs_mixture_stats *, void *
         ) noexcept nogil
         ptrdiff_t (*add_centre)(const float *, int, ptrdiff_t, const double *, float *, float *) noexcept nogil
+        size_t (*whitening_bytes)(int) noexcept nogil
+        c_bool (*whiten)(const double *, int, double *, void *) noexcept nogil
 
 
 cdef class Scorer:
@@ -143,6 +145,24 @@ cdef class Scorer:
             PyMem_RawFree(workspace)
         sums[0] += stats.log_likelihood
         return finite
+
+
+def whiten(const double[:, :, ::1] covariances not None):
+    """The covariances' whiteners, and the indices of those that have none, not being positive definite."""
+    cdef const fs_gaussian_kernels *run = <const fs_gaussian_kernels *>kernels().gaussian
+    cdef Py_ssize_t count = covariances.shape[0], n_dims = covariances.shape[1], at = 0
+    if not 0 < n_dims == covariances.shape[2]:
+        raise ValueError("A covariance must be square.")
+    whiteners, singular = np.empty((count, n_dims, n_dims)), []
+    cdef double[:, :, ::1] out = whiteners
+    cdef void *workspace = allocate(run.whitening_bytes(n_dims))
+    with nogil:
+        for at in range(count):
+            if not run.whiten(&covariances[at, 0, 0], n_dims, &out[at, 0, 0], workspace):
+                with gil:
+                    singular.append(at)
+    PyMem_RawFree(workspace)
+    return whiteners, singular
 
 
 def seed_centres(points, Py_ssize_t n_centres, generator):

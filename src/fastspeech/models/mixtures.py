@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastspeech._native.gaussian import Scorer
+from fastspeech._native.gaussian import Scorer, whiten
 from fastspeech._native.threads import map_chunks, spans, sum_chunks
 from fastspeech.errors import InputError
 from fastspeech.models.checks import require_finite, require_shape
@@ -295,23 +295,21 @@ class FullMixtures(Mixtures):
     _FULL = True
 
     def whiteners(self) -> NDArray[np.float64]:
-        try:
-            lower = np.linalg.cholesky(self.variances)
-        except np.linalg.LinAlgError:
+        whiteners, singular = whiten(self.variances)
+        if singular:
             raise InputError(
                 "A covariance is not positive definite, as happens when a component shrinks onto a few rows. "
                 "Raise reg_covar, use fewer components, or scale the data."
-            ) from None
-        return np.triu(np.linalg.inv(lower).transpose(0, 2, 1))
+            )
+        return whiteners
 
     def _spread(self, second: NDArray[np.float64], shifts: NDArray[np.float64]) -> NDArray[np.float64]:
-        upper = np.triu(second - shifts[:, :, None] * shifts[:, None, :])
-        covariances = upper + np.triu(upper, 1).transpose(0, 2, 1)
-        try:
-            np.linalg.cholesky(covariances)
-        except np.linalg.LinAlgError:
+        upper, dims = second - shifts[:, :, None] * shifts[:, None, :], np.arange(shifts.shape[1])
+        covariances = np.ascontiguousarray(np.where(dims[:, None] <= dims, upper, upper.transpose(0, 2, 1)))
+        if singular := whiten(covariances)[1]:
             # Where the frames do not span every direction, float32 rounding can leave less than no variance.
-            return self.floored(covariances, 1e-6 * second.diagonal(axis1=1, axis2=2) + 1e-30)
+            floor = 1e-6 * second.diagonal(axis1=1, axis2=2)[singular] + 1e-30
+            covariances[singular] = self.floored(covariances[singular], floor)
         return covariances
 
     @staticmethod
@@ -319,8 +317,11 @@ class FullMixtures(Mixtures):
         """The floor holds in every direction."""
         deviations = np.sqrt(np.broadcast_to(floor, variances.shape[:2]))
         units = deviations[:, :, None] * deviations[:, None, :]
-        values, vectors = np.linalg.eigh(variances / units)
-        return variances + (vectors * np.maximum(1 - values, 0)[:, None]) @ vectors.transpose(0, 2, 1) * units
+        scaled, raised = np.ascontiguousarray(variances / units), variances.copy()
+        if low := whiten(scaled - np.eye(scaled.shape[1]))[1]:
+            values, vectors = np.linalg.eigh(scaled[low])
+            raised[low] += (vectors * np.maximum(1 - values, 0)[:, None]) @ vectors.transpose(0, 2, 1) * units[low]
+        return raised
 
 
 def _contiguous(X: NDArray[Any]) -> NDArray[Any]:

@@ -129,7 +129,7 @@ class _Trainer:
         within = np.sum(scatters, axis=0) / sum(counts)
         # Few speakers understate the spread in most directions.
         within += np.diag((0.1 + 2.5 / self.clips_a_word) * within.diagonal() + 1e-4)
-        whitener = np.linalg.inv(np.linalg.cholesky(within))
+        whitener = FullMixtures([1], pooled.means, within[None]).whiteners()[0].T
         centres = np.einsum("ik,jk->ij", np.concatenate(means), whitener)
         centres -= centres.mean(axis=0)
         directions = np.linalg.eigh(np.einsum("ki,kj->ij", centres, centres))[1][:, ::-1][:, :_DIMENSIONS]
