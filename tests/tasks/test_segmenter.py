@@ -13,12 +13,16 @@ import fastspeech as fs
 from fastspeech.experiments.synthetic import SYLLABLES, syllables
 from fastspeech.io.audio import resample
 from fastspeech.io.hangul import join_syllable
-from fastspeech.tasks.scoring import TierScores, boundaries
+from fastspeech.tasks.scoring import TierScores, merged
 from fastspeech.tasks.segmentation import blocks
 from fastspeech.tasks.segmentation.segmenter import RECIPES
 
 RATE = 16000
 PITCHES = {"low": 300, "mid": 1100, "high": 2900, "": 0}
+
+
+def boundaries(tier):
+    return np.array([item.start for item in merged(tier)[1:]])
 
 
 def tones(seed, count=8):
