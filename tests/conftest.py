@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import subprocess
@@ -16,6 +17,15 @@ settings.load_profile("quick")
 
 # A shell's background job ignores Ctrl-C, and the tests that press it would never end.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(autouse=True)
+def no_collection_under_ctrl_c(request):
+    """Hypothesis times the garbage collector by a callback, and Python drops a KeyboardInterrupt raised in one."""
+    if "ctrl_c" in request.node.name:
+        gc.disable()
+    yield
+    gc.enable()
 
 
 @pytest.fixture(params=target.available())
