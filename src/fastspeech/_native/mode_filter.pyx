@@ -25,7 +25,7 @@ def filter_integers(labels, Py_ssize_t reach):
         raise ValueError("The labels must be one row, and the reach under 2**30.")
     if labels.dtype.kind not in "iub" or not labels.dtype.isnative:
         return None
-    labels = np.require(labels, requirements="CA")
+    labels = np.require(labels, requirements=["C", "A"])
     least, most = int(labels.min()), int(labels.max())
     if most - least >= min(len(labels) + 1024, 1 << 31):
         return None
