@@ -162,16 +162,13 @@ FS_INLINE double vd_sum(vd x) {
 /* totals[lane] += x[lane] */
 FS_INLINE void vf_add_to_doubles(double *totals, vf x) {
     typedef double doubles __attribute__((vector_size(8 * FS_LANES)));
-    typedef double half __attribute__((vector_size(4 * FS_LANES)));
     union {
         doubles all;
-        half halves[2];
+        vd halves[2];
     } widened = {__builtin_convertvector(x, doubles)};
     FS_UNROLL for (int i = 0; i < 2; i++) {
-        half sum;
-        memcpy(&sum, totals + i * FS_LANES / 2, sizeof sum);
-        sum += widened.halves[i];
-        memcpy(totals + i * FS_LANES / 2, &sum, sizeof sum);
+        const vd sum = vd_load(totals + i * DOUBLE_LANES) + widened.halves[i];
+        memcpy(totals + i * DOUBLE_LANES, &sum, sizeof sum);
     }
 }
 

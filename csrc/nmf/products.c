@@ -26,7 +26,7 @@ FS_INLINE void add_block(const fs_line *left, int lines, const fs_line *right, i
     FS_UNROLL for (int i = 0; i < lines; i++)
         FS_UNROLL for (int k = 0; k < RIGHT; k++) products[i][k] = (vf){0};
     /* One half at a time. Every register is in use, and given both halves GCC moves sums to the stack. */
-    _Pragma("GCC unroll 1") for (size_t h = 0; h < 2; h = h + 1) {
+    _Pragma("GCC unroll 1") for (size_t h = 0; h < 2; h++) {
         const fs_line *a = left, *b = right;
         for (int64_t p = 0; p < panels; p++, a += step.left, b += step.right) {
             vf held[LEFT];

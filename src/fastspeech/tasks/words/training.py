@@ -136,14 +136,14 @@ class _Trainer:
         return self.features.projected(directions.T @ whitener)
 
     def _spread(self, pooled: FullMixtures, word: Word) -> tuple[NDArray[np.float64], NDArray[np.float64], int]:
-        """The means of the word's states, and the scatter of its frames about them, and their number."""
+        """The means of the word's states, the upper triangle of its frames' scatter about them, and their number."""
         values, path = self._frames(word, self.features, _FOR_CHOOSING)
         values, path = values[path < word.size], path[path < word.size]
         flat = DiagonalMixtures.flat(word.size, values.mean(axis=0), 1)
         means = flat.moments(stats := flat.accumulate(values, path, 1))[0]
         values -= means.astype(np.float32)[path]
         scatter = pooled.accumulate(values, np.zeros(len(values), np.int32), 1).second[0]
-        return means[stats.counts > 0], np.triu(scatter) + np.triu(scatter, 1).T, len(values)
+        return means[stats.counts > 0], scatter, len(values)
 
     def _align(self, features: WordFeatures, word: Word) -> None:
         values, _ = self._frames(word, features, _FOR_ALIGNING)
